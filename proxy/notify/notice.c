@@ -24,6 +24,29 @@ static bool is(const struct entry *entry, enum member member, const char *word)
     return entry_is(entry->values[member], word);
 }
 
+static json_t *load_object(struct slice json)
+{
+    return json.data ? json_loadb(json.data, json.length, 0, NULL) : NULL;
+}
+
+/* An effect keeps some counts by consumer group. */
+static json_int_t count_of(const json_t *counts, const char *name)
+{
+    json_int_t total = json_integer_value(json_object_get(counts, name));
+    const json_t *groups = json_object_get(counts, "groups");
+    for (size_t i = 0; i < json_array_size(groups); i++)
+        total += json_integer_value(json_object_get(json_array_get(groups, i), name));
+    return total;
+}
+
+static json_int_t count_in_effect(const struct entry *entry, const char *name)
+{
+    json_t *effect = load_object(entry->values[MEMBER_EFFECT]);
+    json_int_t count = count_of(effect, name);
+    json_decref(effect);
+    return count;
+}
+
 /* ---- Which records count. */
 
 /* The outcome of a person's command, and not its intent or its refusal. */
@@ -67,8 +90,7 @@ static bool is_destructive(const struct entry *entry)
     bool has_failed = is(entry, MEMBER_OUTCOME, "error");
     if (!is(entry, MEMBER_COMMAND, "GATE DELETE"))
         return !has_failed;
-    return !has(entry, MEMBER_KEYS) &&
-           !(has_failed && slice_starts_with(entry->values[MEMBER_EFFECT], SLICE("{\"keys\":0,")));
+    return !has(entry, MEMBER_KEYS) && (!has_failed || count_in_effect(entry, "keys") > 0);
 }
 
 static bool is_unmasked(const struct entry *entry)
@@ -145,21 +167,6 @@ static void append_place(struct buffer *out, const struct entry *entry)
     append_member(out, " on ", entry, MEMBER_CONNECTION);
     if (!slice_equal(entry->values[MEMBER_DB], SLICE("0")))
         append_member(out, ", database ", entry, MEMBER_DB);
-}
-
-static json_t *load_object(struct slice json)
-{
-    return json.data ? json_loadb(json.data, json.length, 0, NULL) : NULL;
-}
-
-/* An effect keeps some counts by consumer group. */
-static json_int_t count_of(const json_t *counts, const char *name)
-{
-    json_int_t total = json_integer_value(json_object_get(counts, name));
-    const json_t *groups = json_object_get(counts, "groups");
-    for (size_t i = 0; i < json_array_size(groups); i++)
-        total += json_integer_value(json_object_get(json_array_get(groups, i), name));
-    return total;
 }
 
 static void append_cost(struct buffer *out, const char *verb, struct slice json)
@@ -374,12 +381,9 @@ void notice_append_link(struct buffer *out, const struct notice *notice, const c
 uint64_t notice_amount(const struct notice *notice)
 {
     int64_t amount = 0;
-    if (notice->kind == NOTICE_DESTRUCTIVE) {
-        json_t *effect = load_object(notice->entry.values[MEMBER_EFFECT]);
-        amount = count_of(effect, "removed");
-        json_decref(effect);
-    } else if (!slice_to_integer(notice->entry.values[MEMBER_LIFTED], &amount)) {
+    if (notice->kind == NOTICE_DESTRUCTIVE)
+        amount = count_in_effect(&notice->entry, "removed");
+    else if (!slice_to_integer(notice->entry.values[MEMBER_LIFTED], &amount))
         return 0;
-    }
     return amount > 0 ? (uint64_t)amount : 0;
 }
