@@ -150,6 +150,16 @@ struct secret_reach secret_reach_of_prefix(const struct connection *connection, 
     return reach_of(connection, prefix, true);
 }
 
+bool secret_glob_is_plain(const struct connection *connection, struct slice glob,
+                          const struct slice *matches, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (secret_name_is_in(connection, matches[i]))
+            return false;
+    }
+    return count > 0 && !slice_contains(glob, '[');
+}
+
 bool secret_name_append_shape(struct buffer *glob, const struct connection *connection,
                               struct slice name)
 {

@@ -35,6 +35,12 @@ struct secret_reach secret_reach_of_glob(const struct connection *connection, st
 struct secret_reach secret_reach_of_prefix(const struct connection *connection,
                                            struct slice prefix);
 
+/* Under a secret name like *@*.*, any glob might spell part of one. But a glob with no class spells
+ * only what each of its matches does. So this is true if `matches` has some names that the glob
+ * matches, and none is a secret. */
+bool secret_glob_is_plain(const struct connection *connection, struct slice glob,
+                          const struct slice *matches, size_t count);
+
 /* ---- Each of these appends its input, or what stands for it. */
 
 void secret_name_append(struct buffer *out, const struct connection *connection, struct slice name);

@@ -5,6 +5,7 @@
 
 #include "policy/base/text.h"
 #include "policy/command/selection.h"
+#include "policy/secret_name.h"
 #include "proxy/impact/growth.h"
 #include "proxy/impact/inquiry.h"
 #include "proxy/resp/frame.h"
@@ -134,13 +135,15 @@ static enum preview_rights rights_for(const struct actor *actor, const struct fa
     return may_read_targets(actor, facts, "DUMP", NULL) ? PREVIEW_ANY_ELEMENT : PREVIEW_ANY_SIZE;
 }
 
-/* Under a secret name like *@*.*, any glob might spell part of one. But a glob with no class spells
- * only what each of its matches does, and the approver is shown a sample of those. */
+/* The glob of a GATE DELETE, if the sample that its approver is shown proves it harmless. */
 static struct slice find_plain_glob(const struct request *request, const struct facts *facts)
 {
     struct slice glob = selection_of(facts).glob;
-    bool is_plain = !slice_contains(glob, '[') &&
-                    estimate_names_no_secret(request->cost->estimate, request->session->connection);
+    struct slice_list sample = {0};
+    estimate_list_names(request->cost->estimate, &sample);
+    bool is_plain = secret_glob_is_plain(request->session->connection, glob,
+                                         slice_list_items(&sample), sample.count);
+    slice_list_free(&sample);
     return is_plain ? glob : SLICE_ABSENT;
 }
 

@@ -28,8 +28,11 @@ struct deletion {
     bool has_started;      /* so keys may have gone */
     bool awaited;          /* Redis has not answered for the last batch */
     bool has_tried_write;  /* see guard_try_write() */
-    bool has_met_secret;   /* a batch has had a secret name */
-    bool has_plain_glob;   /* it spells only what the names in the batches' records do */
+    enum {
+        GLOB_UNJUDGED, /* until the first batch */
+        GLOB_PLAIN,    /* it spells only what the names in the batches' records do */
+        GLOB_SUSPECT,
+    } glob;
     int64_t removed, skipped;
     int64_t most_keys;         /* that LIMIT and the approval allow */
     const char *failure;       /* the code of Redis's first error in a batch, or NULL */

@@ -122,15 +122,14 @@ bool deletion_check_count(struct invocation *call, int64_t count)
     return false;
 }
 
-/* Under a secret name like *@*.*, any glob might spell part of one. But a glob with no class spells
- * only what each of its matches does. */
+/* One batch with a secret name hides the glob from every later record. */
 static void judge_glob(struct command *whole, const struct slice *keys, size_t count)
 {
-    struct deletion *deletion = whole->deletion;
-    for (size_t i = 0; i < count && !deletion->has_met_secret; i++)
-        deletion->has_met_secret = secret_name_is_in(whole->request->session->connection, keys[i]);
-    deletion->has_plain_glob =
-        !deletion->has_met_secret && !slice_contains(selection_of(&whole->facts).glob, '[');
+    if (whole->deletion->glob == GLOB_SUSPECT)
+        return;
+    bool is_plain = secret_glob_is_plain(whole->request->session->connection,
+                                         selection_of(&whole->facts).glob, keys, count);
+    whole->deletion->glob = is_plain ? GLOB_PLAIN : GLOB_SUSPECT;
 }
 
 static struct command *new_batch(struct command *whole, const struct slice *keys, size_t count)
@@ -155,7 +154,7 @@ static struct command *new_batch(struct command *whole, const struct slice *keys
     batch->deletion = memory_new(1, sizeof *batch->deletion);
     batch->deletion->whole = whole;
     judge_glob(whole, keys, count);
-    batch->deletion->has_plain_glob = whole->deletion->has_plain_glob;
+    batch->deletion->glob = whole->deletion->glob;
     snprintf(batch->deletion->note, sizeof batch->deletion->note, "a batch of intent %" PRIu64,
              whole->intent_seq);
     return batch;

@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 
-#include "policy/base/slice_list.h"
 #include "policy/command/change.h"
-#include "policy/secret_name.h"
 #include "proxy/resp/encode.h"
 #include "proxy/resp/frame.h"
 #include "proxy/resp/to_json.h"
@@ -137,14 +135,14 @@ int64_t estimate_taken_ms(const struct estimate *estimate)
     return estimate->subrequest.answered_ms;
 }
 
-bool estimate_names_no_secret(const struct estimate *estimate, const struct connection *connection)
+void estimate_list_names(const struct estimate *estimate, struct slice_list *list)
 {
     struct slice names = frame_member(buffer_slice(&estimate->subrequest.answers), "names");
     size_t count;
-    bool is_plain = frame_take_list(&names, &count) && count > 0;
-    for (struct slice name; is_plain && frame_take_text(&names, &name);)
-        is_plain = !secret_name_is_in(connection, name);
-    return is_plain;
+    if (!frame_take_list(&names, &count))
+        return;
+    for (struct slice name; frame_take_text(&names, &name);)
+        slice_list_add(list, name);
 }
 
 void estimate_free(struct estimate *estimate)

@@ -4,11 +4,11 @@
 #define PROXY_SESSION_ESTIMATE_H
 
 #include "policy/base/buffer.h"
+#include "policy/base/slice_list.h"
 #include "policy/command/facts.h"
 #include "proxy/session/subrequest.h"
 
 struct command;
-struct connection;
 struct estimate;
 struct request;
 
@@ -32,8 +32,8 @@ struct slice estimate_json(const struct estimate *estimate);
 struct slice estimate_error(const struct estimate *estimate);
 int64_t estimate_taken_ms(const struct estimate *estimate);
 
-/* Whether the preview, once done, names some keys, and none of those names is a secret. */
-bool estimate_names_no_secret(const struct estimate *estimate, const struct connection *connection);
+/* Once it is done: adds the true names of the keys in its sample to `list`, which borrows them. */
+void estimate_list_names(const struct estimate *estimate, struct slice_list *list);
 
 /* It need not be done. NULL is ignored. */
 void estimate_free(struct estimate *estimate);

@@ -60,7 +60,7 @@ struct action trail_action(const struct session *session, const struct command *
         .approver = approval ? approval->approver : NULL,
         .token = note_of(command),
         .intent_seq = command->intent_seq,
-        .has_plain_args = command->deletion && command->deletion->has_plain_glob,
+        .has_plain_args = command->deletion && command->deletion->glob == GLOB_PLAIN,
     };
 }
 
