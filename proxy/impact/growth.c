@@ -54,16 +54,35 @@ static bool was_spared(const json_t *before, const json_t *group)
     return true;
 }
 
+static bool reaches_new_group(const json_t *before, const json_t *now)
+{
+    size_t index;
+    json_t *group;
+    json_array_foreach (json_object_get(now, "groups"), index, group) {
+        if (loses_work(group) && was_spared(before, group))
+            return true;
+    }
+    return false;
+}
+
+static bool reaches_new_type(const json_t *before, const json_t *now)
+{
+    const char *type;
+    json_t *keys;
+    json_object_foreach (json_object_get(now, "types"), type, keys) {
+        if (!json_object_get(json_object_get(before, "types"), type))
+            return true;
+    }
+    return false;
+}
+
 enum growth growth_between(struct slice before_json, struct slice now_json)
 {
-    json_t *before = load(before_json), *now = load(now_json), *group;
-    enum growth growth =
-        !now || counts_have_grown(before, now) ? GROWTH_OVER_A_TENTH : GROWTH_TOLERATED;
-    size_t index;
-    json_array_foreach (json_object_get(now, "groups"), index, group) {
-        if (growth == GROWTH_TOLERATED && loses_work(group) && was_spared(before, group))
-            growth = GROWTH_REACHES_GROUP;
-    }
+    json_t *before = load(before_json), *now = load(now_json);
+    enum growth growth = !now || counts_have_grown(before, now) ? GROWTH_OVER_A_TENTH
+                         : reaches_new_group(before, now)       ? GROWTH_REACHES_GROUP
+                         : reaches_new_type(before, now)        ? GROWTH_REACHES_TYPE
+                                                                : GROWTH_TOLERATED;
     json_decref(before);
     json_decref(now);
     return growth;

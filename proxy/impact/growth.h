@@ -8,6 +8,7 @@ enum growth {
     GROWTH_TOLERATED,
     GROWTH_OVER_A_TENTH,
     GROWTH_REACHES_GROUP, /* a group would lose work, and would have lost none before */
+    GROWTH_REACHES_TYPE,  /* a key has a type that none had before */
 };
 
 /* A count that `before` lacks is taken as 0. */

@@ -243,16 +243,17 @@ static void record_reopening(void *context, const struct approval *approval)
 /* The refusal gives no count, since the requester may lack `view`. */
 static struct step send_back(struct request *request, struct refusal *refusal, enum growth growth)
 {
+    static const char *const changes[] = {
+        [GROWTH_OVER_A_TENTH] = "cost over a tenth more than was approved",
+        [GROWTH_REACHES_GROUP] = "take work from a group that it spared when it was approved",
+        [GROWTH_REACHES_TYPE] = "reach a key of another type than was approved",
+    };
     struct command *command = refusal->command;
     refusal->verdict = (struct verdict){0};
     verdict_refuse(&refusal->verdict, "NEEDAPPROVAL", "cost has grown",
                    "%s would now %s. Nothing ran, and the request is pending again. Have a second "
                    "user look at GATE APPROVALS and run GATE APPROVE %s, then repeat this command",
-                   command->facts.name,
-                   growth == GROWTH_REACHES_GROUP
-                       ? "take work from a group that it spared when it was approved"
-                       : "cost over a tenth more than was approved",
-                   command->claims.approval->ticket.text);
+                   command->facts.name, changes[growth], command->claims.approval->ticket.text);
     claims_reopen_approval(&command->claims, session_loop(request->session)->now_ms,
                            record_reopening, request);
     return REFUSED;

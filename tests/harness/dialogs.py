@@ -67,8 +67,10 @@ class GoesOn:
 @dataclass
 class Data:
     """Commands that go straight to Redis. Each of `refused` has the words that a click then gets,
-    and is undone. `outgrows` needs a new approval. The job is done in spite of `harmless`."""
+    and is undone. `retypes` needs a new approval until it is undone, and `outgrows` for good. The
+    job is done in spite of `harmless`."""
     refused: dict = field(default_factory=dict)
+    retypes: str = ""
     outgrows: str = ""
     harmless: str = ""
 
@@ -272,9 +274,16 @@ class Stage:
             self.write(lines)
             self.refuses(words, button=self.label)
             self.restock()
+        if cell.retypes:
+            self.write(cell.retypes)
+            self.refuses("a key of another type", "It was approved at another cost", button=ASK)
+            self.restock()
+            approved, self.label = self.label, ASK
+            self.refuses("Nothing was sent", "It has not run yet", button=approved)
+            self.label = approved
         if cell.outgrows:
             self.write(cell.outgrows)
-            self.refuses("The cost has grown", "It was approved at a lower cost", button=ASK)
+            self.refuses("The cost has grown", "It was approved at another cost", button=ASK)
             self.label = ASK
             self.get_approval()
         self.write(cell.harmless)

@@ -232,6 +232,21 @@ def test_a_group_that_was_spared_sends_it_back(proxy, redis):
     assert oncall.call(*reasoned(delete)) == 1
 
 
+@pytest.mark.parametrize("command", ["DEL k", "SET k v", "EXPIRE k 0", "RENAME other k"])
+def test_a_key_of_another_type_sends_it_back(gate, redis, command):
+    proxy = gate({**POLICY, "environments": {"test": {"approvals": 1, "protect": "all"}}})
+    oncall, lead = proxy.connect("oncall"), proxy.connect("lead")
+    redis.call("SET", "other", "v")
+    redis.call("RPUSH", "k", "a stale job")
+    ticket = approve(oncall, lead, command)
+    redis.call("DEL", "k")
+    grow(redis, 1, "k")
+    assert "another type" in oncall.call(*reasoned(command)) and redis.call("XLEN", "k") == 1
+    assert [item["preview"]["types"]["stream"] for item in listed(lead)] == [1]
+    assert lead.call("GATE", "APPROVE", ticket) == "OK"
+    assert oncall.call(*reasoned(command)) in (1, "OK") and redis.call("TYPE", "k") != "stream"
+
+
 @pytest.mark.parametrize("command", ["XGROUP SETID s billing $", "XGROUP DESTROY s billing"])
 def test_what_a_group_loses_is_a_cost_too(proxy, redis, command):
     oncall = proxy.connect("oncall")

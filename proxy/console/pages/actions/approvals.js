@@ -9,7 +9,7 @@ import { failure, notice } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { showCommand, showName, showText } from "../ui/text.js";
 import { readApproval } from "../wire/access.js";
-import { hasGrown } from "../wire/change.js";
+import { hasGrown, hasNewType } from "../wire/change.js";
 import { run, withReason } from "../wire/commands.js";
 import { describeRun, showOutcome, showPreview } from "./cost.js";
 import { keptEdit, openAction, reasonHint } from "./flow.js";
@@ -222,7 +222,8 @@ function confirmApproval(approval) {
   const ticket = { place, id, openedAt: performance.now() };
   function isOutdated() {
     const stored = lookUp(ticket).approval?.preview;
-    return !!stored && hasGrown(approval.preview, stored, 0);
+    return !!stored &&
+      (hasGrown(approval.preview, stored, 0) || hasNewType(approval.preview, stored));
   }
   openAction({
     title: "Approve the request",

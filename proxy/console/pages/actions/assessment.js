@@ -2,7 +2,7 @@
 import { button, h } from "../ui/dom.js";
 import { notice, serverWords } from "../ui/states.js";
 import { showCommand } from "../ui/text.js";
-import { capCost, fetchCost, fixCut, hasGrown, judge } from "../wire/change.js";
+import { capCost, fetchCost, fixCut, hasGrown, hasNewType, judge } from "../wire/change.js";
 import { showPreview } from "./cost.js";
 import { lookUp } from "./request.js";
 
@@ -15,7 +15,7 @@ import { lookUp } from "./request.js";
  * @property {Command[]} steps
  * @property {Cost[]} costs
  * @property {Demands} demands
- * @property {boolean} isOutgrown It was approved at a much lower cost, and needs a new approval.
+ * @property {boolean} isOutgrown Its cost is no longer the one approved, so it needs a new approval.
  */
 
 /** A busy key always grows. An approval lets this much more through, and so does a second click. */
@@ -45,7 +45,7 @@ function refuseUnapprovable(steps, costs) {
  * @param {Assessment | null} shown What is on the screen. A trim to a length stops at its count.
  * @returns {Promise<Assessment>}
  */
-export async function assess({ place, danger, requested, bind }, typed, reason, shown) {
+export async function assess({ place, danger, requested, bind, edit }, typed, reason, shown) {
   // An approval is bound to its words, and in a transaction an earlier step may move the cut.
   let steps = requested || typed.length > 1 ? typed : [await fixCut(place, typed[0])];
   let demands = await judge(place, steps, reason);
@@ -60,8 +60,10 @@ export async function assess({ place, danger, requested, bind }, typed, reason, 
   const approved = requested && lookUp(requested.tickets[0]).approval?.preview;
   const bounds = [shown?.costs[0]?.preview, requested?.preview, approved].filter((one) => !!one);
   costs = [bounds.reduce(capCost, costs[0])];
+  // An edit's own conditions refuse a key of another type, and asking again would not help.
   const isOutgrown = !!approved && !approved.isNull &&
-    hasGrown(approved, costs[0].preview, TOLERANCE);
+    (hasGrown(approved, costs[0].preview, TOLERANCE) ||
+      (!edit && hasNewType(approved, costs[0].preview)));
   if (bind && (!requested || isOutgrown)) {
     steps = [bind(steps[0], costs[0].preview)];
     costs = [{ ...costs[0], command: steps[0] }];

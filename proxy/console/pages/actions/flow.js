@@ -76,7 +76,7 @@ function isStoppedByFreeze(place, error) {
 /** @param {boolean} isOutgrown */
 function approvedNotice(isOutgrown) {
   return isOutgrown
-    ? notice("warn", "It was approved at a lower cost.", "It needs a new approval to run.")
+    ? notice("warn", "It was approved at another cost.", "It needs a new approval to run.")
     : notice("good", "Approved.",
       "It has not run yet. You can run it once, within 15 minutes of the approval.");
 }
