@@ -265,6 +265,15 @@ void secret_name_append_word(struct buffer *out, const struct connection *connec
         secret_name_append_text(out, connection, word, NULL, 0);
 }
 
+void secret_name_append_field(struct buffer *out, const struct connection *connection,
+                              struct slice shape)
+{
+    if (secret_name_matches(connection, shape))
+        secret_name_append_word(out, connection, shape, false);
+    else
+        buffer_append(out, shape);
+}
+
 /* ---- Free text. */
 
 static struct slice word_at(struct slice text)

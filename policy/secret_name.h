@@ -49,6 +49,10 @@ void secret_name_append(struct buffer *out, const struct connection *connection,
 void secret_name_append_word(struct buffer *out, const struct connection *connection,
                              struct slice word, bool is_prefix);
 
+/* For the shape of a hash field, since an index may have the names of keys for its fields. */
+void secret_name_append_field(struct buffer *out, const struct connection *connection,
+                              struct slice shape);
+
 /* For a reason: replaces each secret name that it quotes. Of the `known` names, it also finds the
  * part after the literal start, which is how a cookie is quoted. A pseudonym stays as it is. */
 void secret_name_append_text(struct buffer *out, const struct connection *connection,

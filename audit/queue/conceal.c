@@ -10,7 +10,7 @@
 enum content {
     NAMES,  /* replaced even if they look like pseudonyms, or one key could pass for another */
     WORDS,  /* names, parts of names, globs and pseudonyms */
-    SHAPES, /* of hash fields: an index may have the names of keys for its fields */
+    SHAPES, /* of hash fields */
 };
 
 static bool has_secret_name(const struct connection *connection, struct audit_list names)
@@ -32,8 +32,8 @@ static void conceal_list(const struct connection *connection, struct audit_list 
         buffer_truncate(&text, 0);
         if (content == NAMES)
             secret_name_append(&text, connection, list->items[i]);
-        else if (content == SHAPES && !secret_name_matches(connection, list->items[i]))
-            buffer_append(&text, list->items[i]);
+        else if (content == SHAPES)
+            secret_name_append_field(&text, connection, list->items[i]);
         else
             secret_name_append_word(&text, connection, list->items[i],
                                     i > 0 && slice_is(list->items[i - 1], "PREFIX"));

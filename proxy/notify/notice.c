@@ -150,6 +150,14 @@ static void append_command(struct buffer *out, const char *before, const struct 
     append_items(out, " ", entry->values[MEMBER_ARGS], " ");
 }
 
+/* For a command that changes data. A read's `fields` would also have those that it did not name. */
+static void append_change(struct buffer *out, const char *before, const struct entry *entry)
+{
+    append_command(out, before, entry);
+    append_items(out, " (fields: ", entry->values[MEMBER_FIELDS], ", ");
+    buffer_append_text(out, has(entry, MEMBER_FIELDS) ? ")" : "");
+}
+
 /* A request for a role records its name, and its time in seconds. */
 static void append_role(struct buffer *out, struct slice args)
 {
@@ -225,7 +233,7 @@ static void describe_approval(struct buffer *out, const struct entry *entry)
     if (is_role)
         append_role(out, entry->values[MEMBER_ARGS]);
     else
-        append_command(out, "", entry);
+        append_change(out, "", entry);
     append_place(out, entry);
     bool is_plain = has(entry, MEMBER_CLIENT) && has(entry, MEMBER_REQUEST);
     append_member(out, " (", entry, is_plain ? MEMBER_REQUEST : MEMBER_NOTE);
@@ -291,7 +299,7 @@ static void describe_policy(struct buffer *out, const struct entry *entry)
 static void describe_destructive(struct buffer *out, const struct entry *entry)
 {
     append_member(out, "", entry, MEMBER_USER);
-    append_command(out, is(entry, MEMBER_OUTCOME, "unknown") ? " may have run " : " ran ", entry);
+    append_change(out, is(entry, MEMBER_OUTCOME, "unknown") ? " may have run " : " ran ", entry);
     append_place(out, entry);
     append_member(out, ", approved by ", entry, MEMBER_APPROVER);
     buffer_append_byte(out, '.');

@@ -73,8 +73,8 @@ static uint64_t draft_submit(struct draft *draft, unsigned options)
     if (draft->named) {
         reading_note_named_fields(&draft->reach, draft->named);
         reading_list_fields(&draft->reach, &draft->fields);
-        draft->record.fields = list_of(&draft->fields);
     }
+    draft->record.fields = list_of(&draft->fields);
     if (buffer_length(&draft->effect) > 0)
         draft->record.effect = buffer_slice(&draft->effect);
     uint64_t seq = audit_writer_append(draft->who->audit, &draft->record, options, draft->json);
@@ -362,6 +362,8 @@ uint64_t record_approval(const struct author *who, const struct approval *approv
     draft.record.db.value = approval->database;
     for (size_t i = 0; i < approval->args.count; i++)
         slice_list_add(&draft.args, slice_list_items(&approval->args)[i]);
+    for (size_t i = 0; i < approval->fields.count; i++)
+        slice_list_add(&draft.fields, slice_list_items(&approval->fields)[i]);
     draft.record.destructive = approval_role_ms(approval) == 0 && !approval->is_plain_write;
     draft.record.outcome = rejected ? "refused" : "ok";
     draft.record.reason = rejected ? approval->objection : approval->reason;

@@ -72,6 +72,8 @@ void approval_body_encode(const struct approval *approval, struct buffer *out)
     encode_integer(out, approval->is_plain_write);
     encode_bulk(out, approval->full_text);
     encode_integer(out, approval->has_no_preview);
+    if (approval->fields.count > 0)
+        encode_list(out, &approval->fields);
 }
 
 static bool take_copy(struct slice *rest, struct slice *copy)
@@ -129,16 +131,14 @@ static bool take_list(struct slice *rest, struct slice_list *args)
     return args->count == count;
 }
 
-/* An entry from an earlier release ends before these. */
 static bool take_previews(struct slice *rest, struct approval *approval)
 {
-    return rest->length == 0 ||
-           (take_optional(rest, &approval->words) &&
-            frame_take_flag(rest, &approval->is_preview_withheld) &&
-            frame_take_flag(rest, &approval->may_look_up) && take_list(rest, &approval->showings) &&
-            frame_take_flag(rest, &approval->is_plain_write) &&
-            take_optional(rest, &approval->full_text) &&
-            frame_take_flag(rest, &approval->has_no_preview));
+    return take_optional(rest, &approval->words) &&
+           frame_take_flag(rest, &approval->is_preview_withheld) &&
+           frame_take_flag(rest, &approval->may_look_up) && take_list(rest, &approval->showings) &&
+           frame_take_flag(rest, &approval->is_plain_write) &&
+           take_optional(rest, &approval->full_text) &&
+           frame_take_flag(rest, &approval->has_no_preview);
 }
 
 static bool take_state(struct slice *rest, enum approval_state *state)
@@ -195,7 +195,7 @@ bool approval_body_decode(struct approval *approval, struct slice body)
         take_list(&body, &approval->user_groups) && take_name(&body, &approval->account) &&
         (!(approval->command.traits & HAS_SEALED_NAMES) ||
          take_list(&body, &approval->sealed_names)) &&
-        take_previews(&body, approval);
+        take_previews(&body, approval) && (body.length == 0 || take_list(&body, &approval->fields));
     approval->command.traits &= ~(unsigned)HAS_SEALED_NAMES;
     approval->command.name = approval->command_name;
     return whole && approval->user && approval->connection && approval->command_name &&

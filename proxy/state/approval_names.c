@@ -51,6 +51,18 @@ static void conceal_args(struct approval *approval, const struct connection *con
     approval->args = args;
 }
 
+static void conceal_fields(struct approval *approval, const struct connection *connection)
+{
+    struct slice_list fields = {0};
+    struct buffer text = {0};
+    for (size_t i = 0; i < approval->fields.count; i++) {
+        secret_name_append_field(&text, connection, slice_list_items(&approval->fields)[i]);
+        slice_list_add(&fields, take_copy(&text));
+    }
+    slice_list_free_copies(&approval->fields);
+    approval->fields = fields;
+}
+
 void approval_conceal_names(struct approval *approval, const struct connection *connection,
                             struct slice plain_glob)
 {
@@ -60,6 +72,7 @@ void approval_conceal_names(struct approval *approval, const struct connection *
     slice_free(approval->reason);
     approval->reason = reason;
     conceal_targets(approval, connection);
+    conceal_fields(approval, connection);
     if (approval_role_ms(approval) == 0) /* a role's name and time are read again */
         conceal_args(approval, connection, plain_glob);
 }

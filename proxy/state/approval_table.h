@@ -60,7 +60,7 @@ void approval_free(struct approval *approval);
 
 /* ---- approval_names.c */
 
-/* For a new approval, whose targets, arguments and reason are still as they were sent. */
+/* For a new approval, whose targets, arguments, fields and reason are still as they were sent. */
 void approval_conceal_names(struct approval *approval, const struct connection *connection,
                             struct slice plain_glob);
 

@@ -9,6 +9,7 @@
 #include "policy/base/duration.h"
 #include "policy/base/text.h"
 #include "policy/command/describe.h"
+#include "policy/pattern/shape_set.h"
 #include "policy/secret_name.h"
 #include "proxy/state/approval_table.h"
 
@@ -30,6 +31,7 @@ void approval_free(struct approval *approval)
     for (size_t i = 0; i < approval->command.target_count; i++)
         slice_free(approval->command.targets[i].name);
     slice_list_free_copies(&approval->args);
+    slice_list_free_copies(&approval->fields);
     slice_list_free_copies(&approval->sealed_names);
     slice_list_free_copies(&approval->approver_groups);
     slice_list_free_copies(&approval->user_groups);
@@ -176,6 +178,21 @@ static size_t shown_bytes(const struct facts *command, const struct slice_list *
     return bytes;
 }
 
+/* As shapes, since a field's name can be a cookie. A set of shapes widens rather than fills up, so
+ * no field can hide behind a long list of others. */
+static void keep_fields(struct approval *approval, const struct facts *command)
+{
+    const struct argument_span *span = &command->fields;
+    struct shape_set shapes = {0};
+    for (size_t i = 0; i < span->count; i++)
+        shape_set_add_names(&shapes, &command->argv[span->first + i * span->step], 1);
+    for (size_t i = 0; i < shapes.count; i++) {
+        slice_list_add(&approval->fields, slice_copy(shapes.globs[i]));
+        approval->size += shapes.globs[i].length + BYTES_PER_NAME;
+    }
+    shape_set_free(&shapes);
+}
+
 static struct approval *new_approval(const struct asker *asker, const struct approval_order *order,
                                      const struct slice_list *args)
 {
@@ -203,6 +220,7 @@ static struct approval *new_approval(const struct asker *asker, const struct app
         approval->account = memory_copy_string(asker->sign_on->account);
     approval_note_groups(&approval->user_groups, asker->provider, asker->sign_on);
     approval->size = shown_bytes(command, args) + order->reason.length;
+    keep_fields(approval, command);
     if (asker->origin)
         approval_conceal_names(approval, asker->origin, order->plain_glob);
     return approval;

@@ -44,6 +44,7 @@ struct approval {
     struct facts command;           /* only what decide_may_approve() reads of it */
     struct slice_list sealed_names; /* by target, up to the last secret one; empty for the others */
     struct slice_list args;         /* those that may be recorded */
+    struct slice_list fields;       /* globs, of which one matches each hash field that it names */
 
     /* Each preview is JSON of at most MAX_PREVIEW_BYTES. */
     struct slice preview; /* from when it was opened; or absent */

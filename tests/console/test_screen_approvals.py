@@ -217,3 +217,13 @@ def test_a_request_says_what_its_approval_would_allow(page, gate, redis):
     page.see("has withdrawn it")
     page.press("Reject")
     assert page.value("Reason") == "" and first not in page.text
+
+
+def test_a_request_shows_the_fields_that_would_go(page, gate, redis):
+    redis.call("HSET", "customer:1", "plan", "gold", "seen:17", 1)
+    proxy = gate(with_console({**POLICY, "connections": {
+        "shop": {"environment": "live", "protected": ["customer:*"]}}}))
+    oncall = proxy.connect("oncall", connection="shop")
+    assert oncall.call(*"REASON INC-1 HDEL customer:1 seen:17 plan".split()).code == "NEEDAPPROVAL"
+    page.log_in(proxy, "lead", "#/shop/0/approvals")
+    page.inspect("HDEL customer:1", "Fields plan, seen:* (a star stands for an id")

@@ -144,6 +144,18 @@ def test_each_format_tells_what_happened_as_text_and_holds_no_secret(gate, redis
         assert not canary.search(end.taken())
 
 
+def test_a_notice_names_the_fields_of_a_change(gate, redis, receiver):
+    chat = receiver()
+    proxy = gate({**PEOPLE, "environments": {"test": {"approvals": 1, "protect": "all"}},
+                  "notify": {"chat": {"format": "slack", "url": chat.url, "events": EVERY_EVENT}}})
+    oncall, removal = proxy.connect("oncall"), "REASON INC-1 HDEL h card plan".split()
+    ticket = re.search(r"ap_\w+", oncall.call(*removal).text)[0]
+    assert proxy.connect("lead").call("GATE", "APPROVE", ticket) == "OK"
+    assert oncall.call(*removal) == 0
+    for start in "asks for approval of", "approved the request of oncall for", "oncall ran":
+        wait_sentence(chat, f"{start} HDEL h (fields: card, plan) on main")
+
+
 def test_a_webhook_is_signed_and_follows_its_files(gate, receiver, tmp_path):
     environment = node_environment()
     old, new = receiver(), receiver()

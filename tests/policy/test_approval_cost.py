@@ -473,6 +473,16 @@ def test_costs_are_bound_in_a_cluster(gate, cluster):
     assert (request(oncall, "DEL s"), owner.call("XLEN", "s")) == (tickets[1], 39)
 
 
+def test_a_requests_fields_reach_an_approver_on_another_proxy(gate, redis, start_redis):
+    store, protected = start_redis(), {"test": {"approvals": 1, "protect": "all"}}
+    first, second = start_all([
+        gate({**member(name, store.url), "environments": protected}, start=False) for name in "ab"])
+    request(first.connect("oncall"), "HDEL h card")
+    lead = second.connect("lead")
+    [shown] = wait_for(lambda: lead.call("GATE", "APPROVALS", "STORED"), "the request")
+    assert shown[shown.index(b"fields") + 1] == [b"card"]
+
+
 def test_costs_are_bound_across_a_fleet(gate, redis, start_redis):
     store = start_redis()
     first, second = start_all([gate(member(name, store.url), start=False) for name in "ab"])

@@ -8,6 +8,7 @@ import pytest
 from harness import UNRESTRICTED
 from harness.cluster import Front
 from harness.outcomes import assert_refused
+from harness.resp import pairs
 from harness.streams import ask, fill, plain
 from harness.trail import reload
 
@@ -132,6 +133,23 @@ def test_an_approver_sees_no_value_but_sees_which_script(proxy):
     records = proxy.wait_records(2, event="approval")
     assert [record["args"] for record in records] == [item["args"] for item in shown]
     assert "4242-4242" not in str(shown + proxy.records())
+
+
+def test_an_approver_sees_the_shapes_of_a_commands_fields(gate, redis):
+    redis.call("HSET", "h", "card", 1, "plan", 2)
+    proxy = gate({**POLICY, "environments": {"test": {"approvals": 1, "protect": "all"}},
+                  "connections": {"main": {"secret_names": ["session:*"]}}})
+    oncall, decoys = proxy.connect("oncall"), " ".join("ghijklmnopqrstuvwxyz")
+    for words in ["HDEL h plan card", "HDEL h seen:4711 ann@example.com session:wombatquince",
+                  f"HDEL h {decoys} card", "DEL h"]:
+        request(oncall, f"REASON INC-1 {words}")
+    named, secret, many, whole = fields = [
+        plain(dict(pairs(item)).get(b"fields"), "names")
+        for item in proxy.connect("lead").call("GATE", "APPROVALS")]
+    assert (named, many, whole) == (["card", "plan"], ["*"], None)
+    assert re.fullmatch(r"\* seen:\* session:hash:\w{20}", " ".join(secret))
+    assert [record.get("fields") for record in proxy.wait_records(4, event="approval")] == fields
+    assert "wombatquince" not in str(proxy.records()) and redis.call("HLEN", "h") == 2
 
 
 def test_an_approval_works_with_a_token_and_inside_a_transaction(proxy, redis):

@@ -321,8 +321,9 @@ static void list_approval(void *context, const struct approval *approval)
     bool is_supervised = approval_is_supervised(approval, call->actor.policy);
     bool has_words = is_supervised && call->facts->argc == 3 && !wants_stored(call);
     bool is_role = approval_role_ms(approval) > 0;
+    bool has_fields = approval->fields.count > 0;
     encode_map(out, call->protocol,
-               (is_rejected ? 14U : 12U) + is_supervised + 2U * has_words + is_role);
+               (is_rejected ? 14U : 12U) + has_fields + is_supervised + 2U * has_words + is_role);
     encode_pair(out, "id", approval->ticket.text);
     encode_pair(out, "user", approval->user);
     encode_pair_integer(out, "db", approval->database);
@@ -332,6 +333,10 @@ static void list_approval(void *context, const struct approval *approval)
         encode_bulk(out, approval->command.targets[i].name);
     encode_text(out, "args");
     encode_list(out, &approval->args);
+    if (has_fields) {
+        encode_text(out, "fields");
+        encode_list(out, &approval->fields);
+    }
     encode_pair_bulk(out, "reason", approval->reason);
     encode_pair_integer(out, "expires_in", (approval->expires_ms - call->loop->now_ms) / 1000);
     encode_pair(out, "state", state_name(approval->state));

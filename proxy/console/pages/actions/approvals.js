@@ -85,6 +85,14 @@ function showWords(approval) {
   showCommand(all, command.split(" ").length + SAMPLE), rest];
 }
 
+/** @param {Approval} approval */
+function showFields({ fields, words }) {
+  return fields.length > 0 && !words?.length && h("p", {}, h("span.hint", {}, "Fields "),
+    fields.map((name, i) => [i > 0 && ", ", h("code", {}, showName(name))]),
+    fields.some((name) => name.includes("*")) &&
+      h("span.hint", {}, " (a star stands for an id, or for many names)"));
+}
+
 /**
  * Or the words that are listed would pass for the command that is to run.
  * @param {Approval} approval
@@ -128,7 +136,7 @@ export function showRequest(approval, { withPreview = true } = {}) {
     approval.isRole
       ? [h("p", {}, "The role ", h("strong", {}, showName(approval.args[0])),
         `, for ${duration(parseInt(approval.args[1], 10))}`), showGrants(approval.grants)]
-      : [showWords(approval), showOmissions(approval)],
+      : [showWords(approval), showFields(approval), showOmissions(approval)],
     approval.reason &&
       h("p", {}, h("span.hint", {}, "Reason given "), h("q", {}, showText(approval.reason))),
     showCompanions(approval),

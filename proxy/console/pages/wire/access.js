@@ -22,6 +22,8 @@ export function readApproval(connection, reply) {
     isRole: reply.get("command").text === "GATE REQUEST",
     keys: reply.get("keys").texts,
     args: reply.get("args").texts,
+    /** Globs, of which one matches each hash field that the command names. */
+    fields: reply.get("fields").texts,
     isSupervised: reply.get("supervised").isTrue,
     /** Of a supervised user's request that was asked for by its id: all its words, values too. */
     words: reply.get("words").isNull ? null : reply.get("words").texts,
