@@ -219,7 +219,7 @@ struct slice secret_name_digest_in(struct slice name)
     return slice_starts_with(ending, SLICE(MARK)) ? ending : SLICE_ABSENT;
 }
 
-static bool is_pseudonym(const struct connection *connection, struct slice word)
+bool secret_name_is_pseudonym(const struct connection *connection, struct slice word)
 {
     if (!secret_name_digest_in(word).data)
         return false;
@@ -255,7 +255,7 @@ void secret_name_append_word(struct buffer *out, const struct connection *connec
     bool is_glob = plain_length(word) < word.length && !is_open_entry_id(word);
     struct secret_reach reach = reach_of(connection, word, is_prefix);
     struct slice secret = word;
-    if (is_pseudonym(connection, word) || (is_glob && reach.overlaps && !reach.probes))
+    if (secret_name_is_pseudonym(connection, word) || (is_glob && reach.overlaps && !reach.probes))
         buffer_append(out, word);
     else if (!is_glob && find_wrapped(connection, &secret))
         secret_name_append(out, connection, word);
@@ -286,15 +286,38 @@ static struct slice word_at(struct slice text)
     return slice_first(text, length);
 }
 
-/* A word that starts as secret names do is taken for one: it may be a name cut short. Returns how
- * many bytes of `text` it has dealt with. */
-static size_t take_quoted_name(struct buffer *out, const struct connection *connection,
-                               struct slice text, bool starts_word)
+static bool has_letter(struct slice text)
 {
-    bool has_start = false;
+    for (size_t i = 0; i < text.length; i++) {
+        if (isalpha((unsigned char)text.data[i]) || (text.data[i] & 0x80))
+            return true;
+    }
+    return false;
+}
+
+static bool is_among(struct slice word, const struct slice *names, size_t count)
+{
+    for (size_t i = 0; i < count && i < MOST_KNOWN_NAMES; i++) {
+        if (slice_equal(word, names[i]))
+            return true;
+    }
+    return false;
+}
+
+/* A word that starts as secret names do is taken for one, since it may be a name cut short. That
+ * does not hold for a `known` name, nor for a start without letters, such as the colon before
+ * Django's keys. Returns how many bytes of `text` it has dealt with. */
+static size_t take_quoted_name(struct buffer *out, const struct connection *connection,
+                               struct slice text, bool starts_word, const struct slice *known,
+                               size_t known_count)
+{
+    bool has_start = false, has_telling_start = false;
     for (size_t i = 0; i < connection->secret_names.count; i++) {
         struct slice start = pattern_prefix(connection->secret_names.items[i]);
-        has_start |= start.length > 0 && slice_starts_with(text, start);
+        if (start.length > 0 && slice_starts_with(text, start)) {
+            has_start = true;
+            has_telling_start |= has_letter(start);
+        }
     }
     if (!has_start && !starts_word)
         return 0;
@@ -303,11 +326,11 @@ static size_t take_quoted_name(struct buffer *out, const struct connection *conn
     struct secret_reach reach = reach_of(connection, word, false);
     if (word.length == 0 || (has_start && !reach.probes))
         return 0;
-    if (is_pseudonym(connection, word))
+    if (secret_name_is_pseudonym(connection, word))
         buffer_append(out, word);
     else if (find_pattern(connection, word))
         secret_name_append(out, connection, word);
-    else if (has_start)
+    else if (has_telling_start && !is_among(word, known, known_count))
         append_pseudonym(out, connection, word, reach.open);
     else
         return 0;
@@ -340,7 +363,7 @@ void secret_name_append_text(struct buffer *out, const struct connection *connec
     for (size_t i = 0; text.length > 0 && i < known_count && count < MOST_KNOWN_NAMES; i++) {
         struct slice name = known[i];
         const struct pattern *pattern = find_wrapped(connection, &name);
-        if (pattern && !is_pseudonym(connection, name))
+        if (pattern && !secret_name_is_pseudonym(connection, name))
             secrets[count++] = (struct known_name){name, pattern_prefix(pattern).length};
     }
 
@@ -353,7 +376,8 @@ void secret_name_append_text(struct buffer *out, const struct connection *connec
             taken = take_known_name(out, connection, rest, &secrets[i]);
         bool opens = is_one_of(rest.data[0], WORD_BREAKS OPENING_PUNCTUATION);
         if (taken == 0)
-            taken = take_quoted_name(out, connection, rest, starts_word && !opens);
+            taken =
+                take_quoted_name(out, connection, rest, starts_word && !opens, known, known_count);
         if (taken == 0)
             buffer_append_byte(out, rest.data[taken++]);
         starts_word = opens;

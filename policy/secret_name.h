@@ -72,6 +72,9 @@ MUST_USE bool secret_name_append_shape(struct buffer *glob, const struct connect
 /* The "hash:" and digest that end a pseudonym; absent for anything else. */
 struct slice secret_name_digest_in(struct slice name);
 
+/* Whether `word` has the form of one of this connection's pseudonyms. */
+bool secret_name_is_pseudonym(const struct connection *connection, struct slice word);
+
 /* Encrypts a name, for a proxy with the same masking.hash_key to open. Both append. */
 void secret_name_seal(struct buffer *out, const struct connection *connection, struct slice name);
 MUST_USE bool secret_name_open(struct buffer *out, const struct connection *connection,

@@ -9,6 +9,7 @@
 
 enum content {
     NAMES,  /* replaced even if they look like pseudonyms, or one key could pass for another */
+    LISTED, /* names, or the pseudonyms that an approval lists for them */
     WORDS,  /* names, parts of names, globs and pseudonyms */
     SHAPES, /* of hash fields */
 };
@@ -30,7 +31,9 @@ static void conceal_list(const struct connection *connection, struct audit_list 
     struct buffer text = {0};
     for (size_t i = 0; i < list->count; i++) {
         buffer_truncate(&text, 0);
-        if (content == NAMES)
+        if (content == LISTED && secret_name_is_pseudonym(connection, list->items[i]))
+            buffer_append(&text, list->items[i]);
+        else if (content == NAMES || content == LISTED)
             secret_name_append(&text, connection, list->items[i]);
         else if (content == SHAPES)
             secret_name_append_field(&text, connection, list->items[i]);
@@ -91,7 +94,7 @@ void conceal_record(struct audit_record *record, struct concealment *concealment
     record->reason = buffer_slice(&concealment->reason);
 
     /* An approval holds pseudonyms already, unless it is older than the setting. */
-    enum content names = record->event == EVENT_APPROVAL ? WORDS : NAMES;
+    enum content names = record->event == EVENT_APPROVAL ? LISTED : NAMES;
     conceal_list(connection, &record->keys, &concealment->keys, names);
     conceal_list(connection, &record->channels, &concealment->channels, names);
     if (!record->has_plain_args)

@@ -323,6 +323,25 @@ def test_any_pattern_keeps_names_and_their_parts_out_of_the_trail(gate, pattern,
     assert_nothing_kept(proxy, secret=COOKIE[:9])
 
 
+@pytest.mark.parametrize("prefix", ["", "shop"])
+def test_names_that_only_start_as_secret_ones_do_stay_in_reasons_and_requests(gate, prefix):
+    key, session = f"{prefix}:1:customer:4", f"{prefix}:1:django.contrib.sessions.cache{COOKIE}"
+    proxy = gate({
+        "environments": {"test": {"approvals": 1, "protect": "all"}},
+        "connections": {"main": {"secret_names": [f"{prefix}:*:django.contrib.sessions.cache*",
+                                                  "*@*.*"]}},
+        "users": {"lead": {"grants": [{"allow": "approve"}]}}})
+    plain = f"ticket:4211 erase {key}, see https://tickets.example/T-1 at 10:30"
+    removal, client = ["REASON", f"{plain} key={session}", "DEL", key], proxy.connect("oncall")
+    approve(client, proxy.connect("lead"), removal)
+    assert client.call(*removal) == 0
+    assert_nothing_kept(proxy)
+    records = [record for record in proxy.records(command="DEL") if record["event"] != "refusal"]
+    assert [record["keys"] for record in records] == [[key]] * 4
+    [reason] = {record["reason"] for record in records}
+    assert re.fullmatch(re.escape(plain) + rf" (key={prefix}:)?hash:\w{{20}}", reason)
+
+
 def test_a_fleet_judges_approvers_by_names_that_its_store_never_holds(gate, redis, start_redis):
     store = start_redis()
     traffic = store.connect()
