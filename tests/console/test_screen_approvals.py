@@ -161,6 +161,7 @@ def test_an_approver_sees_every_connection_and_every_outcome(page, gate, redis):
     confirm(page, "Approve", "Approved")
     support.call("GATE", "REVOKE", role)
 
+    page.poll_only_on_return()  # so that the click comes before the news of the newer preview
     ask_to_trim(oncall, 10, "INC-3")
     page.return_to_tab()
     page.press("Approve")
