@@ -9,7 +9,6 @@
 #include "policy/base/cipher.h"
 
 #define MARK "hash:"
-#define GLOB_SPECIALS "*?[\\"
 #define WORD_BREAKS " \t\r\n\"'`<>,;"
 #define OPENING_PUNCTUATION "([{"
 #define CLOSING_PUNCTUATION ".:!?)]}"
@@ -80,14 +79,6 @@ bool secret_name_is_in(const struct connection *connection, struct slice name)
 
 /* ---- Globs. */
 
-static size_t plain_length(struct slice glob)
-{
-    size_t length = 0;
-    while (length < glob.length && !is_one_of(glob.data[length], GLOB_SPECIALS))
-        length++;
-    return length;
-}
-
 static size_t common_length(struct slice a, struct slice b)
 {
     size_t length = 0;
@@ -109,7 +100,7 @@ static void add_reach(struct secret_reach *reach, struct slice glob, size_t skip
                       struct slice start)
 {
     struct slice rest = slice_after(glob, skipped);
-    struct slice plain = is_prefix ? rest : slice_first(rest, plain_length(rest));
+    struct slice plain = is_prefix ? rest : slice_first(rest, pattern_literal_length(rest));
     size_t common = common_length(plain, start);
     bool is_literal = !is_prefix && plain.length == rest.length;
     if (common < start.length && (common < plain.length || is_literal))
@@ -118,7 +109,7 @@ static void add_reach(struct secret_reach *reach, struct slice glob, size_t skip
     reach->within |= common > 0 && common == start.length;
     if (is_only_stars(slice_after(rest, common)))
         return;
-    size_t open = plain_length(slice_first(glob, skipped + common));
+    size_t open = pattern_literal_length(slice_first(glob, skipped + common));
     reach->open = reach->probes && reach->open < open ? reach->open : open;
     reach->probes = true;
 }
@@ -134,7 +125,7 @@ static struct secret_reach reach_of(const struct connection *connection, struct 
         if (wrapper > 0 && start.length > 0)
             add_reach(&reach, glob, 0, is_prefix, start);
         /* A star can stand for the end of a wrapper, as in __key*abc. */
-        if (wrapper == 0 && !is_prefix && plain_length(glob) < glob.length)
+        if (wrapper == 0 && !is_prefix && pattern_literal_length(glob) < glob.length)
             add_reach(&reach, glob, 0, false, SLICE("__keyspace@"));
     }
     return reach;
@@ -160,6 +151,20 @@ bool secret_glob_is_plain(const struct connection *connection, struct slice glob
     return count > 0 && !slice_contains(glob, '[');
 }
 
+/* Of the patterns that match, the one with the longest literal start. A shape can become a grant.
+ */
+static const struct pattern *find_narrowest(const struct connection *connection, struct slice name,
+                                            const struct pattern *found)
+{
+    for (size_t i = 0; i < connection->secret_names.count; i++) {
+        const struct pattern *pattern = connection->secret_names.items[i];
+        if (pattern_prefix(pattern).length > pattern_prefix(found).length &&
+            pattern_match(pattern, name) == MATCH_YES)
+            found = pattern;
+    }
+    return found;
+}
+
 bool secret_name_append_shape(struct buffer *glob, const struct connection *connection,
                               struct slice name)
 {
@@ -167,6 +172,7 @@ bool secret_name_append_shape(struct buffer *glob, const struct connection *conn
     const struct pattern *pattern = find_wrapped(connection, &secret);
     if (!pattern)
         return false;
+    pattern = find_narrowest(connection, secret, pattern);
 
     /* The policy's own words serve, unless they are a regular expression. */
     struct slice source = pattern_source(pattern);
@@ -177,7 +183,7 @@ bool secret_name_append_shape(struct buffer *glob, const struct connection *conn
 
     size_t open = name.length - secret.length + (serves ? 0 : pattern_prefix(pattern).length);
     for (size_t i = 0; i < open; i++) {
-        if (is_one_of(name.data[i], GLOB_SPECIALS))
+        if (is_one_of(name.data[i], PATTERN_GLOB_SPECIALS))
             buffer_append_byte(glob, '\\');
         buffer_append_byte(glob, iscntrl((unsigned char)name.data[i]) ? '?' : name.data[i]);
     }
@@ -252,7 +258,7 @@ static bool is_open_entry_id(struct slice word)
 void secret_name_append_word(struct buffer *out, const struct connection *connection,
                              struct slice word, bool is_prefix)
 {
-    bool is_glob = plain_length(word) < word.length && !is_open_entry_id(word);
+    bool is_glob = pattern_literal_length(word) < word.length && !is_open_entry_id(word);
     struct secret_reach reach = reach_of(connection, word, is_prefix);
     struct slice secret = word;
     if (secret_name_is_pseudonym(connection, word) || (is_glob && reach.overlaps && !reach.probes))

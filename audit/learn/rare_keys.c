@@ -1,6 +1,7 @@
 /* requirements_add_rare_keys(). A job can first fail for good weeks after its service was observed.
  */
 #include "audit/learn/requirements.h"
+#include "policy/decide/cover.h"
 
 enum {
     SIGNS = 2,
@@ -85,14 +86,7 @@ static bool is_masked(const struct database *database, const char *glob)
     const struct policy *policy = database->policy;
     const struct connection *connection =
         policy ? policy_find_connection(policy, slice_of(database->first->connection)) : NULL;
-    for (size_t i = 0; connection && i < policy->mask_count; i++) {
-        const struct mask_rule *rule = &policy->masks[i];
-        for (size_t j = 0; rule->on_connection[connection->index] && j < rule->keys.count; j++) {
-            if (pattern_may_overlap_glob(rule->keys.items[j], slice_of(glob)))
-                return true;
-        }
-    }
-    return false;
+    return connection && cover_may_reach_glob(policy, connection, slice_of(glob), false);
 }
 
 static void add_layout(const struct database *database, const struct layout *layout)

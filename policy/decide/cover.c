@@ -7,6 +7,8 @@
 #define MAX_SEARCHED_WRITE MIB
 #define WRITE_DECODING_ROOM (8 * KIB)
 
+#define MAX_COMPARED_GLOB 256 /* a client's glob is compiled for each pattern of each rule */
+
 struct search {
     struct mask_set *set;
     const struct connection *connection;
@@ -145,6 +147,20 @@ uint64_t cover_rules_reached(const struct cover *cover, const struct facts *comm
         reached |=
             rules_on_field(cover, command, fields->first + i * fields->step, &meter, &searched);
     return reached;
+}
+
+bool cover_may_reach_glob(const struct policy *policy, const struct connection *connection,
+                          struct slice glob, bool of_channels)
+{
+    for (size_t i = 0; i < policy->mask_count; i++) {
+        const struct mask_rule *rule = &policy->masks[i];
+        const struct pattern_list *names = of_channels ? &rule->channels : &rule->keys;
+        for (size_t j = 0; rule->on_connection[connection->index] && j < names->count; j++) {
+            if (glob.length > MAX_COMPARED_GLOB || pattern_may_overlap_glob(names->items[j], glob))
+                return true;
+        }
+    }
+    return false;
 }
 
 void cover_name_rules(struct slice_list *names, const struct cover *cover, uint64_t bits)

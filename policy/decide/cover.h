@@ -28,6 +28,10 @@ bool cover_is_lifted(const struct actor *actor, const struct facts *command,
  * a write that saves no mask, nor, if it is `nested`, the field's length or its number. */
 uint64_t cover_rules_reached(const struct cover *cover, const struct facts *command);
 
+/* False only if no rule on the connection covers any key, or channel, that the glob matches. */
+bool cover_may_reach_glob(const struct policy *policy, const struct connection *connection,
+                          struct slice glob, bool of_channels);
+
 /* Adds the names of the rules in `bits` to `names`, unless they are there. */
 void cover_name_rules(struct slice_list *names, const struct cover *cover, uint64_t bits);
 

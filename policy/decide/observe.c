@@ -68,12 +68,20 @@ static void note_connection(const struct study *study, unsigned missing)
 
 static void note_pattern(const struct study *study, struct target target, unsigned wanted)
 {
-    /* A program that merely walks every key is not given its secret names. */
-    if (secret_reach_of_glob(study->own.connection, target.name).within)
+    const struct actor *actor = &study->own;
+    struct secret_reach reach = secret_reach_of_glob(actor->connection, target.name);
+    bool is_name = pattern_literal_length(target.name) == target.name.length;
+
+    /* A program that merely walks every key is not given its secret names. Nor are masks lifted
+     * for a glob that may spell one, since a wider glob is recorded in its place. */
+    bool meets_masks =
+        (wanted & PERMISSION_READ) && (is_name || !reach.probes) &&
+        cover_may_reach_glob(actor->policy, actor->connection, target.name, target.channel);
+    if (reach.within || meets_masks)
         wanted |= UNMASKING;
-    struct rights own = rights_on_target(&study->own, study->command, &target);
-    note(study, (struct need){NEED_PATTERN, target.name, target.channel, target.database,
-                              wanted & ~own.allowed});
+    struct rights own = rights_on_target(actor, study->command, &target);
+    note(study, (struct need){is_name ? NEED_NAME : NEED_PATTERN, target.name, target.channel,
+                              target.database, wanted & ~own.allowed});
 }
 
 /* A keyspace notification reaches only those who may view its key. */

@@ -101,6 +101,14 @@ struct slice pattern_prefix(const struct pattern *pattern)
     return pattern->prefix;
 }
 
+size_t pattern_literal_length(struct slice glob)
+{
+    size_t length = 0;
+    while (length < glob.length && !slice_contains(SLICE(PATTERN_GLOB_SPECIALS), glob.data[length]))
+        length++;
+    return length;
+}
+
 bool pattern_is_open_ended(const struct pattern *pattern)
 {
     return pattern->open_ended;

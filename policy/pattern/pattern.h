@@ -24,6 +24,8 @@ enum match {
  * first star and after its last is free. A regex gets less for a short subject. */
 #define PATTERN_WORK_LIMIT (4 * MIB)
 
+#define PATTERN_GLOB_SPECIALS "*?[\\"
+
 enum pattern_option {
     PATTERN_IGNORE_CASE = 1 << 0, /* ASCII only */
     PATTERN_SEARCH = 1 << 1,      /* a regex that may match anywhere, not only the whole subject */
@@ -51,6 +53,9 @@ struct slice pattern_source(const struct pattern *pattern);
 
 /* Bytes that every match starts with; empty when that cannot be known. */
 struct slice pattern_prefix(const struct pattern *pattern);
+
+/* How many bytes at the start of a glob's source stand only for themselves. */
+size_t pattern_literal_length(struct slice glob);
 
 /* Whether it matches whatever starts with its prefix. */
 bool pattern_is_open_ended(const struct pattern *pattern);

@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 
 #include "policy/base/text.h"
+#include "policy/pattern/pattern.h"
 
 #define FOUR "????"
 #define HEX "[0-9a-fA-F]"
@@ -282,21 +283,13 @@ void shape_append_narrow(struct buffer *glob, struct slice name)
     shape_append(glob, name);
 }
 
-static size_t literal_length(struct slice glob)
-{
-    size_t length = 0;
-    while (length < glob.length && !slice_contains(SLICE("*?[\\"), glob.data[length]))
-        length++;
-    return length;
-}
-
 void shape_append_pattern(struct buffer *glob, struct slice pattern)
 {
     struct writer writer = {.glob = glob};
     struct slice rest = readable_start(pattern);
     bool cut = rest.length < pattern.length || pattern.length == 0;
     while (rest.length > 0) {
-        size_t length = literal_length(rest);
+        size_t length = pattern_literal_length(rest);
         put_text(&writer, slice_first(rest, length));
         if (length == rest.length)
             break;

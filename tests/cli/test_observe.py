@@ -108,6 +108,29 @@ def test_keyspace_notifications_still_arrive(gate, start_redis):
     assert listener.read()[2:] == [b"__keyspace@0__:job:1", b"set"]
 
 
+@pytest.mark.parametrize("pattern, secrets, learned", [
+    ("/0.celery.pidbox", ["*@*.*"], "/*.celery.pidbox"), ("/?.celery.*", ["sess:*"], "/*.celery.*")])
+def test_a_pattern_that_got_no_message_while_observed_still_reads_unmasked(gate, redis, pattern,
+                                                                           secrets, learned):
+    proxy = gate(observed({"masks": [{"name": "all", "channels": "*"}],
+                           "connections": {"main": {"secret_names": secrets}}}))
+    proxy.connect("app").call("PSUBSCRIBE", pattern)
+    proxy.stop()
+    assert allowed(learn(proxy)) == {(0, learned): {*READ, "messages.read.unmasked"}}
+    enforce(proxy, learn(proxy))
+    listener = proxy.connect("app")
+    listener.call("PSUBSCRIBE", pattern)
+    redis.call("PUBLISH", "/0.celery.pidbox", "ping")
+    assert listener.read()[3] == b"ping"
+
+
+def test_a_secret_name_is_learned_by_its_narrowest_pattern(gate):
+    proxy = gate(observed({"connections": {"main": {"secret_names": ["*session*", "web:sess*"]}}}))
+    proxy.connect("app").call("GET", "web:session:wombatquince")
+    proxy.stop()
+    assert allowed(learn(proxy)) == {(0, "web:sess*"): {*READ}}
+
+
 def test_only_what_its_own_grants_lack_is_recorded(gate):
     proxy = gate(observed(grants=[{"allow": READ, "keys": "a:*"}]))
     proxy.connect("app").pipeline(["GET", "a:1"], ["PING"], ["COPY", "a:1", "b:1", "DB", 2],
