@@ -118,12 +118,12 @@ void growth_append_counts(struct buffer *out, struct slice preview)
     json_decref(object);
 }
 
-int64_t growth_read_removed(struct slice preview)
+int64_t growth_read_count(struct slice preview, const char *member)
 {
     json_t *object = load(preview);
-    int64_t removed = count_of(object, "removed");
+    int64_t count = count_of(object, member);
     json_decref(object);
-    return removed;
+    return count;
 }
 
 int64_t growth_most_keys(struct slice preview)

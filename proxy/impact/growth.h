@@ -18,8 +18,8 @@ enum growth growth_between(struct slice before, struct slice now);
  * groups lose is summed. Appends nothing if the preview is absent. */
 void growth_append_counts(struct buffer *out, struct slice preview);
 
-/* The preview's `removed`, or 0. */
-int64_t growth_read_removed(struct slice preview);
+/* One of the preview's counts, such as `removed`, or 0. */
+int64_t growth_read_count(struct slice preview, const char *member);
 
 /* The largest `keys` that is tolerated after this preview. */
 int64_t growth_most_keys(struct slice preview);

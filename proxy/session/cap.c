@@ -105,7 +105,7 @@ static int64_t most_to_remove(const struct session *session, const struct comman
 {
     const struct approval *approval = command->claims.approval;
     struct slice approved = approval ? approval_bound_cost(approval) : SLICE_ABSENT;
-    int64_t most = approved.data ? growth_read_removed(approved) : INT64_MAX;
+    int64_t most = approved.data ? growth_read_count(approved, "removed") : INT64_MAX;
     const struct restraint *restraint = &session->restraint;
     return restraint->caps_trims && restraint->most_removed < most ? restraint->most_removed : most;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "policy/base/json.h"
 #include "policy/command/selection.h"
 #include "policy/secret_name.h"
 #include "proxy/impact/growth.h"
@@ -37,11 +38,16 @@ static const char *obstacle_in(const struct session *session)
 
 /* ---- The whole command. */
 
+static struct slice approved_cost(const struct command *command)
+{
+    const struct approval *approval = command->claims.approval;
+    return approval ? approval_bound_cost(approval) : SLICE_ABSENT;
+}
+
 static int64_t most_keys_of(const struct command *command)
 {
     int64_t limit = selection_of(&command->facts).limit;
-    const struct approval *approval = command->claims.approval;
-    struct slice cost = approval ? approval_bound_cost(approval) : SLICE_ABSENT;
+    struct slice cost = approved_cost(command);
     int64_t approved = cost.data ? growth_most_keys(cost) : limit;
     return approved < limit ? approved : limit;
 }
@@ -95,6 +101,15 @@ void deletion_sift(const struct invocation *call, const struct slice_list *names
 
 /* Only the requester can preview the command, so an approval that was pending again would show its
  * old cost. The approval ends instead, and the next request has a preview of its own. */
+static void end_approval(struct command *command, const char *change, struct verdict *verdict)
+{
+    command->claims.used = true;
+    verdict_refuse(verdict, "NEEDAPPROVAL", "cost has grown",
+                   "%s, so none was removed, and the approval has ended. Repeat this command to "
+                   "ask for a new one",
+                   change);
+}
+
 bool deletion_check_count(struct invocation *call, int64_t count)
 {
     struct command *command = call->request->command;
@@ -113,11 +128,30 @@ bool deletion_check_count(struct invocation *call, int64_t count)
                        "DELETE ... counts them: narrow MATCH, or raise LIMIT",
                        limit);
     } else {
-        command->claims.used = true;
-        verdict_refuse(&verdict, "NEEDAPPROVAL", "cost has grown",
-                       "over a tenth more keys match than were approved, so none was removed, and "
-                       "the approval has ended. Repeat this command to ask for a new one");
+        end_approval(command, "over a tenth more keys match than were approved", &verdict);
     }
+    handler_refuse_verdict(call, &verdict);
+    return false;
+}
+
+bool deletion_binds_types(const struct invocation *call)
+{
+    const struct command *command = call->request->command;
+    return approved_cost(command).data && !selection_of(&command->facts).type.data;
+}
+
+bool deletion_check_types(struct invocation *call, const struct tally *tally)
+{
+    struct buffer json = {0};
+    json_put_start(&json);
+    tally_write_json(tally, &json);
+    json_put_close(&json, '}');
+    enum growth growth = growth_between(approved_cost(call->request->command), buffer_slice(&json));
+    buffer_free(&json);
+    if (growth == GROWTH_TOLERATED)
+        return true;
+    struct verdict verdict = {0};
+    end_approval(call->request->command, "keys of another type match than were approved", &verdict);
     handler_refuse_verdict(call, &verdict);
     return false;
 }

@@ -7,6 +7,7 @@
 #ifndef PROXY_SESSION_DELETION_H
 #define PROXY_SESSION_DELETION_H
 
+#include "proxy/impact/tally.h"
 #include "proxy/session/handler.h"
 
 struct deletion_counts {
@@ -27,6 +28,11 @@ void deletion_sift(const struct invocation *call, const struct slice_list *names
 /* Whether LIMIT, and the cost that was approved, allow so many keys. If not, the request has been
  * refused. */
 MUST_USE bool deletion_check_count(struct invocation *call, int64_t count);
+
+/* Whether an approver was shown the keys' types, and TYPE does not fix them. The second function
+ * then checks some of the keys that were counted, and refuses the request if it returns false. */
+bool deletion_binds_types(const struct invocation *call);
+MUST_USE bool deletion_check_types(struct invocation *call, const struct tally *tally);
 
 /* Puts a batch of as many of `keys` as those two leave room for. The rest count as skipped, and so
  * do `passed_over` more. Returns whether it put one, whose answer will be OK or an error. */

@@ -1,4 +1,8 @@
 /* What becomes of a request when a stage has returned: a wait, an answer or a refusal. */
+#include <inttypes.h>
+
+#include "policy/command/selection.h"
+#include "proxy/impact/growth.h"
 #include "proxy/session/approval_cost.h"
 #include "proxy/session/session.h"
 #include "proxy/session/trail.h"
@@ -22,6 +26,20 @@ enum asking {
     ASKING_DONE,
 };
 
+/* Nobody should be asked to approve a GATE DELETE that its own LIMIT would stop. */
+static bool fits_its_limit(const struct facts *command, struct slice preview,
+                           struct verdict *verdict)
+{
+    if (!(command->traits & TRAIT_REMOVES_MATCHES) || !preview.data)
+        return true;
+    int64_t keys = growth_read_count(preview, "keys");
+    return keys <= selection_of(command).limit ||
+           verdict_refuse(verdict, "ERR", "over LIMIT",
+                          "%" PRId64 " keys match, which is more than LIMIT, so no approval was "
+                          "asked for. Narrow MATCH, or raise LIMIT",
+                          keys);
+}
+
 /* Opens the command's request for approval, or finds it. A failure sets the verdict. */
 static enum asking seek_approval(struct request *request, const struct command *command,
                                  struct approval_receipt *receipt, struct verdict *verdict)
@@ -34,7 +52,8 @@ static enum asking seek_approval(struct request *request, const struct command *
                                    .transaction = batch_bond(request->batch)};
     if (!approval_cost_foresee(request, command, &order))
         return ASKING_WAITS;
-    if (!trail_can_record(session, &command->facts, verdict))
+    if (!fits_its_limit(&command->facts, order.preview, verdict) ||
+        !trail_can_record(session, &command->facts, verdict))
         return ASKING_FAILED;
     struct asker asker = session_asker(session, command->database);
     if (approvals_request(session->group->services->approvals, &asker, &order, receipt,

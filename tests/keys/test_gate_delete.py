@@ -284,6 +284,27 @@ def test_an_approval_binds_the_count_that_its_approver_saw(gate, redis, relay):
     assert plain(client.read()) == {"removed": 25, "skipped": 75}
 
 
+def test_an_approval_binds_the_types_that_its_approver_saw(gate, redis):
+    names = fill(redis)
+    proxy = gate(APPROVALS)
+    client, lead = proxy.connect("oncall"), proxy.connect("lead")
+    first = approve(client, lead, reasoned())
+    redis.call("DEL", "tmp:7")
+    redis.call("XADD", "tmp:7", "*", "order", 1)
+    refusal = client.call(*reasoned())
+    assert refusal.code == "NEEDAPPROVAL" and "another type" in refusal and held(redis) == names
+
+    assert approve(client, lead, reasoned()) != first
+    assert delete(client) == {"removed": MANY, "skipped": 0}
+
+
+def test_nobody_is_asked_to_approve_what_its_limit_would_stop(gate, redis):
+    fill(redis, 9)
+    proxy = gate(APPROVALS)
+    assert_refused(redis, proxy.connect("oncall"), [reasoned("tmp:*", 8)], "ERR", "9 keys match")
+    assert proxy.connect("lead").call("GATE", "APPROVALS") == []
+
+
 def test_an_approval_from_another_proxy_of_the_fleet_covers_it(gate, redis, start_redis):
     fill(redis)
     store = start_redis()
@@ -435,12 +456,13 @@ def test_it_covers_every_master_and_a_slot_that_is_migrating(gate, any_cluster):
     cluster, names = any_cluster, {f"tmp:{number}" for number in range(60)}
     for name in [*names, "keep"]:
         cluster.call("SET", name, 1)
-    for number in range(9):
+    for number in range(8):
         cluster.call("SADD", f"tmp:set{number}", 1)
     front = Front(gate, cluster, APPROVALS)
     client, lead = front.connect("oncall", cluster.replicas[0]), front.proxy.connect("lead")
-    assert preview(client, *words())["types"] == {b"string": 60, b"set": 9}
     approve(client, lead, reasoned("tmp:*", 68))
+    cluster.call("SADD", "tmp:set8", 1)
+    assert preview(client, *words())["types"] == {b"string": 60, b"set": 9}
     assert "none was removed" in client.call(*reasoned("tmp:*", 68))
     approve(client, lead, reasoned("tmp:*", 9, "TYPE", "set"))
     assert delete(client, "tmp:*", 9, "TYPE", "set") == {"removed": 9, "skipped": 0}

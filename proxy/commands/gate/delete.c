@@ -1,5 +1,5 @@
 /* GATE DELETE walks twice, so that it need not keep the names. The first walk counts the keys, and
- * the second removes them a batch at a time. */
+ * checks their types against any approval. The second removes them a batch at a time. */
 #include "policy/command/selection.h"
 #include "proxy/commands/gate/subcommands.h"
 #include "proxy/commands/gate/walk.h"
@@ -11,6 +11,7 @@ struct state {
     struct walk walk;
     bool is_removing, has_batch_out;
     int64_t counted;
+    size_t types_asked; /* and not yet taken */
 };
 
 static void release(void *state)
@@ -30,7 +31,29 @@ static bool start_walk(struct invocation *call, struct state *state)
     return walk_start(call, &state->walk, SLICE("0"));
 }
 
-/* Returns false if the request has been refused, or waits for its batch. */
+static void ask_types(struct invocation *call, struct state *state, const struct slice_list *keys)
+{
+    struct slice_list words = {0};
+    for (size_t i = 0; i < keys->count; i++)
+        walk_add_question(&words, "TYPE", slice_list_items(keys)[i]);
+    state->types_asked = keys->count;
+    walk_ask(call, &state->walk, &words);
+}
+
+/* Where TYPE is refused, the approver was shown no type either. False if the request is refused. */
+static bool take_types(struct invocation *call, struct state *state)
+{
+    struct slice answers = buffer_slice(&state->walk.subrequest.answers);
+    struct tally tally = {0};
+    for (; state->types_asked > 0; state->types_asked--) {
+        struct slice type = walk_take_text(&answers);
+        if (type.data && walk_wants_type(&state->walk, type))
+            tally_add_key(&tally, type, NOT_KNOWN, NOT_KNOWN);
+    }
+    return deletion_check_types(call, &tally);
+}
+
+/* Returns false if the request has been refused, or waits for its batch or for the keys' types. */
 static bool take_names(struct invocation *call, struct state *state)
 {
     struct slice_list keys = {0};
@@ -40,8 +63,11 @@ static bool take_names(struct invocation *call, struct state *state)
                                              state->walk.names.count - keys.count);
     else
         state->counted += (int64_t)keys.count;
+    bool fits = deletion_check_count(call, state->counted);
+    if (fits && !state->is_removing && keys.count > 0 && deletion_binds_types(call))
+        ask_types(call, state, &keys);
     slice_list_free(&keys);
-    return deletion_check_count(call, state->counted) && !state->has_batch_out;
+    return fits && !state->has_batch_out && state->types_asked == 0;
 }
 
 static void present(struct invocation *call)
@@ -94,6 +120,8 @@ void gate_delete(struct invocation *call)
         return;
     }
     state->has_batch_out = false;
+    if (state->types_asked > 0 && !take_types(call, state))
+        return;
     while (advance(call, state)) {
     }
 }
