@@ -33,6 +33,7 @@ static const char BEFORE_CONNECTION[] =
     "    protect: all         # a person's DEL, SET, LTRIM or pop of any key is destructive\n"
     "    unmask: with-reason  # a person sees past a mask only by REASON \"why\" GET key\n"
     "    # reason_pattern: 'INC-\\d+'  # what a person's reason must contain\n"
+    "    # approvals: 1  # what destroys also needs a second user, whose role allows `approve`\n"
     "\n"
     "# A connection is one Redis behind one port. Let nothing but the proxy reach that Redis.\n"
     "# If Redis has a password, or a private CA, use the long form:\n"
