@@ -387,8 +387,9 @@ static void warn_of_masked_service(const struct policy *policy, const struct use
                 continue;
             warner_say(
                 warner,
-                "%s:%zu: the service '%s' would read the mask '%s' in the place of its data; add "
-                "'messages.read.unmasked' to the grant on line %zu, or set 'expects_masks: true'",
+                "%s:%zu: the service '%s' would read the mask '%s' in the place of its data, under "
+                "the grant on line %zu; narrow that, allow it 'messages.read.unmasked', or set "
+                "'expects_masks: true'",
                 policy->path, user->line, user->name, rule->name, grants->items[j]->line);
             return;
         }
