@@ -2,6 +2,8 @@
 
 #include <jansson.h>
 
+#include "proxy/impact/tally.h"
+
 static json_t *load(struct slice preview)
 {
     return json_loadb(preview.data, preview.length, 0, NULL);
@@ -124,6 +126,14 @@ int64_t growth_read_count(struct slice preview, const char *member)
     int64_t count = count_of(object, member);
     json_decref(object);
     return count;
+}
+
+bool growth_knows_types(struct slice preview)
+{
+    json_t *object = preview.data ? load(preview) : NULL;
+    bool knows = object && count_of(json_object_get(object, "types"), UNKNOWN_TYPE) == 0;
+    json_decref(object);
+    return knows;
 }
 
 int64_t growth_most_keys(struct slice preview)

@@ -21,6 +21,9 @@ void growth_append_counts(struct buffer *out, struct slice preview);
 /* One of the preview's counts, such as `removed`, or 0. */
 int64_t growth_read_count(struct slice preview, const char *member);
 
+/* Whether the preview is there, and has the type of each of its keys. */
+bool growth_knows_types(struct slice preview);
+
 /* The largest `keys` that is tolerated after this preview. */
 int64_t growth_most_keys(struct slice preview);
 

@@ -5,6 +5,8 @@
 
 #include "proxy/impact/inquiry.h"
 
+#define UNKNOWN_TYPE "unknown" /* counts the keys whose TYPE was refused */
+
 enum {
     MAX_TYPES = 32, /* that are told apart; the last place is for all the others */
     TYPE_NAME_SIZE = 16,

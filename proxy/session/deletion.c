@@ -137,7 +137,7 @@ bool deletion_check_count(struct invocation *call, int64_t count)
 bool deletion_binds_types(const struct invocation *call)
 {
     const struct command *command = call->request->command;
-    return approved_cost(command).data && !selection_of(&command->facts).type.data;
+    return growth_knows_types(approved_cost(command)) && !selection_of(&command->facts).type.data;
 }
 
 bool deletion_check_types(struct invocation *call, const struct tally *tally)
@@ -151,7 +151,9 @@ bool deletion_check_types(struct invocation *call, const struct tally *tally)
     if (growth == GROWTH_TOLERATED)
         return true;
     struct verdict verdict = {0};
-    end_approval(call->request->command, "keys of another type match than were approved", &verdict);
+    end_approval(call->request->command,
+                 "a key that matches has another type than was approved, or TYPE was refused",
+                 &verdict);
     handler_refuse_verdict(call, &verdict);
     return false;
 }

@@ -35,8 +35,8 @@ static bool fits_its_limit(const struct facts *command, struct slice preview,
     int64_t keys = growth_read_count(preview, "keys");
     return keys <= selection_of(command).limit ||
            verdict_refuse(verdict, "ERR", "over LIMIT",
-                          "%" PRId64 " keys match, which is more than LIMIT, so no approval was "
-                          "asked for. Narrow MATCH, or raise LIMIT",
+                          "%" PRId64 " keys match, which is more than LIMIT, so it would remove "
+                          "none. Narrow MATCH, or raise LIMIT",
                           keys);
 }
 

@@ -298,6 +298,29 @@ def test_an_approval_binds_the_types_that_its_approver_saw(gate, redis):
     assert delete(client) == {"removed": MANY, "skipped": 0}
 
 
+def test_types_that_were_shown_must_be_known_and_others_are_not_asked_for(gate, redis):
+    names = fill(redis, 20)
+    proxy = gate(APPROVALS)
+    client, lead = proxy.connect("oncall"), proxy.connect("lead")
+    approve(client, lead, reasoned())
+    redis.call("ACL", "SETUSER", "default", "-type")
+    assert "TYPE was refused" in client.call(*reasoned()) and held(redis) == names
+
+    approve(client, lead, reasoned())
+    assert plain(client.call("GATE", "APPROVALS")[0])["preview"]["types"] == {"unknown": 20}
+    redis.call("ACL", "SETUSER", "default", "+type")
+    assert delete(client) == {"removed": 20, "skipped": 0}
+
+
+def test_it_may_use_up_its_budget(gate, redis):
+    fill(redis)
+    budget = {"of": "removals", "max": MANY, "per": "1h"}
+    client = gate({"roles": {"operator": {"budgets": [budget]}}}).connect("oncall")
+    assert delete(client) == {"removed": MANY, "skipped": 0}
+    fill(redis, 1)
+    assert_refused(redis, client, [reasoned()], "NOBUDGET", "No key was removed")
+
+
 def test_nobody_is_asked_to_approve_what_its_limit_would_stop(gate, redis):
     fill(redis, 9)
     proxy = gate(APPROVALS)

@@ -9,7 +9,7 @@
 struct state {
     struct selection selection;
     struct walk walk;
-    bool is_removing, has_batch_out;
+    bool checks_types, is_removing, has_batch_out;
     int64_t counted;
     size_t types_asked; /* and not yet taken */
 };
@@ -40,20 +40,31 @@ static void ask_types(struct invocation *call, struct state *state, const struct
     walk_ask(call, &state->walk, &words);
 }
 
-/* Where TYPE is refused, the approver was shown no type either. False if the request is refused. */
+/* Returns false if the request has been refused. */
 static bool take_types(struct invocation *call, struct state *state)
 {
     struct slice answers = buffer_slice(&state->walk.subrequest.answers);
     struct tally tally = {0};
     for (; state->types_asked > 0; state->types_asked--) {
         struct slice type = walk_take_text(&answers);
-        if (type.data && walk_wants_type(&state->walk, type))
-            tally_add_key(&tally, type, NOT_KNOWN, NOT_KNOWN);
+        if (walk_wants_type(&state->walk, type))
+            tally_add_key(&tally, type.data ? type : SLICE(UNKNOWN_TYPE), NOT_KNOWN, NOT_KNOWN);
     }
     return deletion_check_types(call, &tally);
 }
 
-/* Returns false if the request has been refused, or waits for its batch or for the keys' types. */
+/* Returns false if the request has been refused, or waits for the keys' types. */
+static bool count_keys(struct invocation *call, struct state *state, const struct slice_list *keys)
+{
+    state->counted += (int64_t)keys->count;
+    if (!deletion_check_count(call, state->counted))
+        return false;
+    if (keys->count > 0 && state->checks_types)
+        ask_types(call, state, keys);
+    return state->types_asked == 0;
+}
+
+/* Returns whether the walk can go on at once. */
 static bool take_names(struct invocation *call, struct state *state)
 {
     struct slice_list keys = {0};
@@ -61,13 +72,9 @@ static bool take_names(struct invocation *call, struct state *state)
     if (state->is_removing)
         state->has_batch_out = deletion_send(call, &state->walk.subrequest, &keys,
                                              state->walk.names.count - keys.count);
-    else
-        state->counted += (int64_t)keys.count;
-    bool fits = deletion_check_count(call, state->counted);
-    if (fits && !state->is_removing && keys.count > 0 && deletion_binds_types(call))
-        ask_types(call, state, &keys);
+    bool goes_on = state->is_removing ? !state->has_batch_out : count_keys(call, state, &keys);
     slice_list_free(&keys);
-    return fits && !state->has_batch_out && state->types_asked == 0;
+    return goes_on;
 }
 
 static void present(struct invocation *call)
@@ -108,6 +115,7 @@ void gate_delete(struct invocation *call)
             return;
         state = handler_keep(call, sizeof *state, release);
         state->selection = selection_of(call->facts);
+        state->checks_types = deletion_binds_types(call);
         if (!start_walk(call, state))
             return;
     }

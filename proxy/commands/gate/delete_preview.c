@@ -69,7 +69,7 @@ static void take_answers(struct state *state)
         int64_t memory = walk_take_number(&answers);
         if (!walk_wants_type(&state->walk, type))
             continue;
-        tally_add_key(&state->tally, type.data ? type : SLICE("unknown"), NOT_KNOWN, memory);
+        tally_add_key(&state->tally, type.data ? type : SLICE(UNKNOWN_TYPE), NOT_KNOWN, memory);
         if (state->name_count < SHOWN_NAMES) {
             encode_bulk(&state->names, slice_list_items(&state->asked)[i]);
             state->name_count++;
