@@ -22,6 +22,7 @@ from harness.cluster import Cluster
 from harness.disks import disk, shaky, shim, stocked  # noqa: F401
 from harness.gate import Gate
 from harness.pki import Pki
+from harness.preload import StoppedClock
 from harness.provider import Provider
 from harness.screens import page, tab  # noqa: F401
 from harness.receiver import receiver  # noqa: F401
@@ -127,6 +128,12 @@ def provider(tmp_path_factory, pki):
 
 
 @pytest.fixture
+def clock(tmp_path):
+    """A clock that stands still until clock.advance(): gate(env=clock.environment)."""
+    return StoppedClock(tmp_path)
+
+
+@pytest.fixture
 def gate(request, pki, start_redis, tmp_path_factory):
     """Start a proxy: gate({"masks": [...]}). See Gate for the policy that this is merged over.
 
@@ -134,10 +141,10 @@ def gate(request, pki, start_redis, tmp_path_factory):
     they are, which is why this fixture names `start_redis`.
     """
     with contextlib.ExitStack() as cleanup:
-        def make(policy=None, upstream=None, start=True):
+        def make(policy=None, upstream=None, start=True, env=None):
             default = "any_redis" if "any_redis" in request.fixturenames else "redis"
             upstream = upstream or request.getfixturevalue(default)
-            proxy = Gate(tmp_path_factory.mktemp("gate"), pki, upstream, policy)
+            proxy = Gate(tmp_path_factory.mktemp("gate"), pki, upstream, policy, env)
             cleanup.callback(proxy.stop)
             cleanup.callback(lambda: proxy.process and print(proxy.log))  # shown if the test fails
             if start:

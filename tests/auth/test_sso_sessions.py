@@ -5,7 +5,6 @@ import pytest
 from harness import READ, UNRESTRICTED, Closed, pairs, respgate, wait_for
 from harness.issuer import Issuer
 from harness.outcomes import assert_refused
-from harness.preload import StoppedClock
 from harness.rest import wait_for_rest
 from harness.streams import next_message, open_tail
 from harness.trail import reload
@@ -31,10 +30,8 @@ def sign_on(proxy, issuer, group="oncall", protocol=2, **claims):
     return client
 
 
-def test_at_exp_commands_wait_for_a_new_token_and_listeners_are_closed(gate, redis, issuer,
-                                                                       tmp_path):
-    clock, proxy = StoppedClock(tmp_path), gate(policy(issuer, client_id="cli"), start=False)
-    proxy.start(env=clock.environment)
+def test_at_exp_commands_wait_for_a_new_token_and_listeners_are_closed(gate, redis, issuer, clock):
+    proxy = gate(policy(issuer, client_id="cli"), env=clock.environment)
     proxy.wait_log("sso: using 1 key")
     wait_for_rest()  # a login that came before the keys would look again by the clock
     end = clock.date + 3

@@ -54,11 +54,14 @@ class Gate(Daemon):
     `environment` (test), `listen` (a free port) and `upstream` (the test's Redis). A user without
     a credential gets password_of(name). A user's `grants` become a role named after the user.
     A `fleet` gets the key that `init` wrote.
+
+    `env` becomes `environment`, which it has at each start. None is the test's own.
     """
 
-    def __init__(self, folder, pki, upstream, policy=None):
+    def __init__(self, folder, pki, upstream, policy=None, env=None):
         super().__init__(folder)
         self.pki = pki
+        self.environment = env
         self.path = folder / "respgate.yaml"
         self._upstream = upstream
         self._ports = collections.defaultdict(free_port)
@@ -100,6 +103,7 @@ class Gate(Daemon):
 
     def start(self, *flags, **options):
         """Start it, or start it again. Raises StartFailed. `options` go to subprocess.Popen."""
+        options.setdefault("env", self.environment)
         self._launch([PROGRAM, "serve", "-c", self.path, *flags], r"\bready\b", **options)
 
     def stop(self):

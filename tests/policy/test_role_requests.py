@@ -7,7 +7,6 @@ from harness.fleet import start_all, wait_metric
 from harness.issuer import Issuer
 from harness.metrics import monitored
 from harness.outcomes import assert_refused
-from harness.preload import StoppedClock
 from harness.streams import next_message, open_tail
 from harness.trail import audit, reload
 
@@ -47,9 +46,8 @@ def granted(client):
     return [dict(pairs(each)) for each in dict(pairs(client.call("GATE", "WHOAMI")))[b"granted"]]
 
 
-def test_a_role_is_asked_for_approved_recorded_and_ends_on_time(gate, redis, tmp_path):
-    clock, proxy = StoppedClock(tmp_path), gate(policy(), start=False)
-    proxy.start(env=clock.environment)
+def test_a_role_is_asked_for_approved_recorded_and_ends_on_time(gate, redis, clock, tmp_path):
+    proxy = gate(policy(), env=clock.environment)
     support, second, colleague, lead = connect(proxy, "support1", "support1", "support2", "lead")
     ticket = support.call("GATE", "REQUEST", "operator", "2s", "INC-1")
     assert support.call("GATE", "REQUEST", "operator", "2s", "INC-1") == ticket
@@ -120,9 +118,8 @@ def test_a_role_that_needs_no_approval_holds_from_the_next_command(gate):
 
 
 @pytest.mark.parametrize("ending", ["time", "revoke", "cancel", "reload"])
-def test_its_end_reaches_all_that_waits(gate, redis, ending, tmp_path):
-    clock, proxy = StoppedClock(tmp_path), gate(policy(), start=False)
-    proxy.start(env=clock.environment)
+def test_its_end_reaches_all_that_waits(gate, redis, clock, ending):
+    proxy = gate(policy(), env=clock.environment)
     support, lead = connect(proxy, "support1", "lead")
     blocked, reading, forbidden, listening, tailing, queued = connect(proxy, *["support1"] * 6)
     ticket = grant(support, lead, "2s")

@@ -7,7 +7,7 @@ import socket
 
 from harness import Client, Closed, Error, encode, password_of, wait_for
 from harness.metrics import fetch, monitored, of_main, scrape
-from harness.preload import StoppedClock, preloading, skip_time
+from harness.preload import preloading, skip_time
 from harness.process import TIMEOUT
 from harness.rest import wait_for_rest
 from harness.trail import reload
@@ -166,10 +166,8 @@ def test_the_timeouts(gate, pki, tmp_path):
     assert late.call("PING") == "PONG"
 
 
-def test_failed_logins_slow_only_that_user_at_that_address(gate, tmp_path):
-    clock = StoppedClock(tmp_path)
-    proxy = gate({**PLAIN, **monitored(), "workers": 1}, start=False)
-    proxy.start(env=clock.environment)
+def test_failed_logins_slow_only_that_user_at_that_address(gate, clock):
+    proxy = gate({**PLAIN, **monitored(), "workers": 1}, env=clock.environment)
     guesser, member = proxy.connect(), proxy.connect("support1")
     guesser.send_bytes(b"".join(encode("AUTH", "oncall", f"guess{n}") for n in range(6)))
     assert [guesser.read().code for _ in range(3)] == ["WRONGPASS"] * 3

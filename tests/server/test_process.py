@@ -15,7 +15,7 @@ import pytest
 
 from harness import Client, encode, respgate, wait_for
 from harness.metrics import fetch, monitored
-from harness.preload import StoppedClock, preloading, skip_time
+from harness.preload import preloading, skip_time
 from harness.process import PROGRAM, TIMEOUT
 from harness.trail import reload
 from harness.upgrade import Manager
@@ -55,11 +55,10 @@ def test_sigterm_lets_commands_in_flight_finish_and_takes_no_more(gate, redis):
 
 
 @pytest.mark.parametrize("is_interrupted", [False, True])
-def test_for_limits_drain_it_is_not_ready_but_serves(gate, redis, tmp_path, is_interrupted):
+def test_for_limits_drain_it_is_not_ready_but_serves(gate, redis, clock, tmp_path, is_interrupted):
     policy = {**monitored(), "limits": {"drain": "1m"}}
-    clock, proxy = StoppedClock(tmp_path), gate(policy, start=False)
     with Manager(tmp_path / "notify") as manager:
-        proxy.start(env={**clock.environment, **manager.environment})
+        proxy = gate(policy, env={**clock.environment, **manager.environment})
         client, leaver = proxy.connect("oncall"), proxy.connect("support1")
         proxy.process.send_signal(signal.SIGTERM)
         assert manager.report()["READY"] and manager.report()["EXTEND_TIMEOUT_USEC"] == "75000000"

@@ -11,7 +11,6 @@ from harness import Client, Closed, encode, free_port, password_of, respgate
 from harness.cluster import Front
 from harness.fleet import find_haproxy
 from harness.metrics import monitored, port_of
-from harness.preload import StoppedClock
 from harness.process import TIMEOUT, Daemon
 from harness.trail import reload
 
@@ -147,9 +146,8 @@ def test_a_reload_stops_trusting_a_balancer_in_mid_header(gate):
     assert midway.is_closed(5) and settled.call("PING") == "PONG"
 
 
-def test_the_login_throttle_tells_the_balancers_clients_apart(gate, tmp_path):
-    clock, proxy = StoppedClock(tmp_path), gate(behind(plaintext=True), start=False)
-    proxy.start(env=clock.environment)
+def test_the_login_throttle_tells_the_balancers_clients_apart(gate, clock):
+    proxy = gate(behind(plaintext=True), env=clock.environment)
     guesser = relayed(proxy, V1)
     for number in range(4):
         guesser.send("AUTH", "oncall", f"guess{number}")

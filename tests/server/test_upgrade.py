@@ -9,7 +9,7 @@ from harness.cluster import Front
 from harness.console import Visitor, with_console
 from harness.fleet import is_frozen, member, start_all, wait_metric
 from harness.metrics import fetch, monitored, port_of, scrape
-from harness.preload import StoppedClock, preloading, skip_time
+from harness.preload import preloading, skip_time
 from harness.process import PROGRAM, TIMEOUT, run
 from harness.rest import wait_for_rest
 from harness.rotation import let_pass
@@ -43,8 +43,8 @@ def shake_hands(proxy, client):
     return client
 
 
-def test_the_program_on_disk_takes_over_the_process_and_its_listeners(gate, redis, tmp_path):
-    clock, program = StoppedClock(tmp_path), install(tmp_path / "respgate")
+def test_the_program_on_disk_takes_over_the_process_and_its_listeners(gate, redis, clock, tmp_path):
+    program = install(tmp_path / "respgate")
     proxy = gate(with_console({**monitored(), "connections": {"frozen": {}},
                                "workers": 1,  # each waits only for its own arriving clients
                                "users": {"lead": {"grants": [{"allow": "freeze"}]}}}), start=False)
@@ -78,10 +78,9 @@ def test_the_program_on_disk_takes_over_the_process_and_its_listeners(gate, redi
     verify(proxy)
 
 
-def test_slow_clients_hold_a_newcomer_up_for_a_second_and_a_half(gate, redis, tmp_path):
+def test_slow_clients_hold_a_newcomer_up_for_a_second_and_a_half(gate, redis, clock):
     redis.call("SET", "large", "v" * 20_000_000)
-    clock, proxy = StoppedClock(tmp_path), gate(start=False)
-    proxy.start(env=clock.environment)
+    proxy = gate(env=clock.environment)
     deaf, stuck, gone = (proxy.connect("oncall") for _ in range(3))
     deaf.send("GET", "large")
     hold_a_write(redis, stuck)
@@ -99,10 +98,9 @@ def test_slow_clients_hold_a_newcomer_up_for_a_second_and_a_half(gate, redis, tm
     assert [record["outcome"] for record in proxy.records(command="INCR")] == ["unknown"] * 2
 
 
-def test_a_client_that_is_still_sending_gets_its_reply_across_the_exec(gate, redis, tmp_path):
+def test_a_client_that_is_still_sending_gets_its_reply_across_the_exec(gate, redis, clock):
     redis.call("SET", "large", "v" * 900_000)
-    clock, proxy = StoppedClock(tmp_path), gate(start=False)
-    proxy.start(env=clock.environment)
+    proxy = gate(env=clock.environment)
     client = proxy.connect("oncall")
     client.send("GET", "large")
     clock.advance(100)
@@ -191,9 +189,9 @@ def test_no_upgrade_drops_records_that_wait_for_the_disk(shaky):
     proxy.wait_records(event="refusal")
 
 
-def test_what_happens_during_a_handover_is_not_lost(gate, redis, tmp_path):
+def test_what_happens_during_a_handover_is_not_lost(gate, redis, clock, tmp_path):
     """The program goes, so the earlier one starts again. Signals wait for the next one."""
-    clock, program = StoppedClock(tmp_path), install(tmp_path / "respgate")
+    program = install(tmp_path / "respgate")
     proxy = gate(start=False)
 
     def hand_over(meanwhile, until):
@@ -222,8 +220,8 @@ def test_what_happens_during_a_handover_is_not_lost(gate, redis, tmp_path):
     assert proxy.records(event="policy")[-1]["note"].endswith(f"by uid {os.getuid()}")
 
 
-def test_an_upgrade_meets_a_rotation_and_a_policy_that_is_being_saved(gate, redis, tmp_path):
-    clock, secret = StoppedClock(tmp_path), tmp_path / "password"
+def test_an_upgrade_meets_a_rotation_and_a_policy_that_is_being_saved(gate, redis, clock, tmp_path):
+    secret = tmp_path / "password"
     redis.call("ACL", "SETUSER", "proxy", "on", ">first", "~*", "&*", "+@all")
     secret.write_text("first")
     policy = {**monitored(), "masks": [{"name": "all", "keys": "card"}], "connections": {
@@ -272,10 +270,9 @@ def test_a_clusters_ports_and_what_is_spent_outlast_an_upgrade(gate, start_clust
     assert front.connect("support1", node).call("GET", key).code == "NOBUDGET"
 
 
-def test_upgrades_under_load_refuse_repeat_and_lose_nothing(gate, redis, tmp_path):
+def test_upgrades_under_load_refuse_repeat_and_lose_nothing(gate, redis, clock):
     """The clock creeps, so that a slow machine does not make a slow client."""
-    clock, proxy = StoppedClock(tmp_path), gate({"workers": 2}, start=False)
-    proxy.start(env=clock.environment)
+    proxy = gate({"workers": 2}, env=clock.environment)
 
     def tick():
         with open(clock.environment["CLOCK_STOP"], "ab") as file:
@@ -314,8 +311,9 @@ def test_a_member_of_a_fleet_upgrades(gate, redis, start_redis, tmp_path):
         assert fetch(one, "/readyz")[0] == 200 and is_frozen(one)
 
 
-def test_a_member_keeps_its_place_in_the_fleet_and_so_serves_at_once(gate, start_redis, tmp_path):
-    store, clock, key = start_redis(), StoppedClock(tmp_path), tmp_path / "mask.key"
+def test_a_member_keeps_its_place_in_the_fleet_and_so_serves_at_once(gate, start_redis, clock,
+                                                                     tmp_path):
+    store, key = start_redis(), tmp_path / "mask.key"
     key.write_text("k" * 32)
     policy = {**member("one", store.url), "masking": {"hash_key": key}}
     one, two = gate(policy, start=False), gate(member("two", store.url))

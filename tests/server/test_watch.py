@@ -10,17 +10,15 @@ import yaml
 from harness import READ, UNRESTRICTED, password_of, wait_for
 from harness.metrics import monitored, scrape
 from harness.pki import Issuer
-from harness.preload import StoppedClock
 from harness.rotation import let_pass, publish
 
 HELD = "was written in place, so it may be cut short"
 
 
 @pytest.fixture
-def watch(tmp_path):
+def watch(clock):
     """Start a proxy. Returns a function that lets time pass, and returns what it logged then."""
     def start(proxy):
-        clock = StoppedClock(tmp_path)
         proxy.start("--watch", env=clock.environment)
 
         def logged_within(seconds):

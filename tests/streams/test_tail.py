@@ -6,7 +6,6 @@ import pytest
 
 from harness import READ, UNRESTRICTED, Closed, Push, wait_for
 from harness.outcomes import assert_refused
-from harness.preload import StoppedClock
 from harness.streams import ask, fill, next_message, open_tail
 from harness.trail import reload
 
@@ -14,17 +13,6 @@ both_protocols = pytest.mark.parametrize("protocol", [2, 3])
 MASKED = {"masks": [{"name": "card", "keys": "s", "fields": "card"}]}
 LAPSING = {**MASKED, "tail": {"unmasked_for": "1s"},
            "users": {"worker": {"service": True, "grants": [{"allow": UNRESTRICTED}]}}}
-
-
-@pytest.fixture
-def clocked(gate, tmp_path):
-    """Start a proxy whose clock stands still, and return both."""
-    def start(policy):
-        proxy, clock = gate(policy, start=False), StoppedClock(tmp_path)
-        proxy.start(env=clock.environment)
-        return proxy, clock
-
-    return start
 
 
 def add(redis, entry_id, key="s"):
@@ -88,10 +76,10 @@ def test_now_is_the_streams_last_id_and_the_stream_need_not_exist(gate, any_redi
 
 
 @both_protocols
-def test_a_tail_stops_and_its_resume_channel_misses_nothing(clocked, redis, protocol):
+def test_a_tail_stops_and_its_resume_channel_misses_nothing(gate, redis, clock, protocol):
     for number in range(1, 6):
         add(redis, f"{number}-1")
-    proxy, clock = clocked({"tail": {"max_entries": 3, "quiet_for": "1s"}})
+    proxy = gate({"tail": {"max_entries": 3, "quiet_for": "1s"}}, env=clock.environment)
     client = open_tail(proxy.connect("support1", protocol), "__tail_after__:1-1:s")
     assert [next_message(client) for _ in range(4)] == [
         entry("2-1"), entry("3-1"), entry("4-1"),
@@ -189,9 +177,9 @@ def test_a_tail_ends_with_its_server(gate, redis):
 
 
 @both_protocols
-def test_an_unmasked_tail_lapses_until_it_is_renewed(clocked, redis, protocol):
+def test_an_unmasked_tail_lapses_until_it_is_renewed(gate, redis, clock, protocol):
     add(redis, "1-1")
-    proxy, clock = clocked(LAPSING)
+    proxy = gate(LAPSING, env=clock.environment)
     service = open_tail(proxy.connect("worker", protocol), "__tail__:s")
     client = open_tail(proxy.connect("oncall", protocol), "__tail_after__:0:s")
     assert next_message(client) == entry("1-1", lifted=True)
@@ -225,10 +213,10 @@ def card_in(reply):
 
 
 @both_protocols
-def test_blocking_xreads_are_a_tail_too(clocked, redis, protocol):
+def test_blocking_xreads_are_a_tail_too(gate, redis, clock, protocol):
     add(redis, "1-1")
     redis.call("XGROUP", "CREATE", "s", "g", 0)
-    proxy, clock = clocked(LAPSING)
+    proxy = gate(LAPSING, env=clock.environment)
     client, service = proxy.connect("oncall", protocol), proxy.connect("worker", protocol)
     read = "XREAD BLOCK 20 STREAMS s 0".split()
     assert card_in(service.call(*read)) == "4242"
@@ -249,8 +237,8 @@ def test_blocking_xreads_are_a_tail_too(clocked, redis, protocol):
         ("oncall", ["t"]), ("oncall", ["s"])]
 
 
-def test_an_xread_that_outwaits_the_lapse_gets_no_stored_value(clocked, redis):
-    proxy, clock = clocked(LAPSING)
+def test_an_xread_that_outwaits_the_lapse_gets_no_stored_value(gate, redis, clock):
+    proxy = gate(LAPSING, env=clock.environment)
     client = proxy.connect("oncall")
     client.send("XREAD", "BLOCK", 0, "STREAMS", "s", "$")
     wait_blocked(redis, 1)

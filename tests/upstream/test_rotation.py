@@ -3,22 +3,14 @@
 import contextlib
 import re
 
-import pytest
-
 from harness import UNRESTRICTED, Push, wait_for
 from harness.metrics import fetch, monitored, scrape
 from harness.pki import Issuer
-from harness.preload import StoppedClock
 from harness.rotation import EVERY, OVERLAP, Rotation, let_pass, publish
 from harness.sentinel import Sentinel
 from harness.trail import reload
 
 REFUSED = (503, "Redis refuses the proxy's password\n")
-
-
-@pytest.fixture
-def clock(tmp_path):
-    return StoppedClock(tmp_path)
 
 
 def logins(server):
@@ -34,8 +26,7 @@ def test_fifty_clients_see_no_error_on_any_upstream(gate, redis, start_cluster, 
         sentinel.watch(redis)
         sentinel.start()
         rotation = Rotation(tmp_path / "secret", redis, sentinel, cluster.wait_ready())
-        proxy = gate(rotation.policy, start=False)
-        proxy.start(env=clock.environment)
+        proxy = gate(rotation.policy, env=clock.environment)
         rotation.open(proxy, 50)
         # Clients work while the file is taken up, after that, and after the withdrawal.
         seconds = [turn + step for turn in (0, EVERY) for step in (0, 2, OVERLAP)]
@@ -60,8 +51,7 @@ def test_links_log_in_again_where_their_state_allows(gate, any_redis, clock, tmp
     own_links = {"main": {"upstream": {"url": server.url, "share_links": False}}}
     proxy = gate({**monitored(), "connections": own_links, "users": {"oncall": {
         "grants": [{"allow": [*UNRESTRICTED, "admin"]}], "service": True,
-        "upstream_login": {"user": "own", "password_file": secret}}}}, start=False)
-    proxy.start(env=clock.environment)
+        "upstream_login": {"user": "own", "password_file": secret}}}}, env=clock.environment)
     watching, queuing, blocked, old_listener = (proxy.connect("oncall") for _ in range(4))
     listener, caching = proxy.connect("oncall", 3), proxy.connect("oncall", 3)
     assert watching.call("WATCH", "watched") == "OK"
@@ -96,8 +86,7 @@ def test_a_bad_secret_changes_nothing_and_is_logged_once(gate, redis, clock, tmp
     upstream = {"url": redis.url, "user": "proxy", "password_file": secret}
     policy = {**monitored(), "connections": {
         "main": {"upstream": upstream}, "shared": {"upstream": {**upstream, "share_links": True}}}}
-    proxy = gate(policy, start=False)
-    proxy.start(env=clock.environment)
+    proxy = gate(policy, env=clock.environment)
     clients = [proxy.connect("oncall", connection=name) for name in policy["connections"]]
     assert clients[0].call("SELECT", 3) == "OK"
     link = clients[0].call("CLIENT", "ID")
@@ -141,7 +130,7 @@ def test_a_bad_secret_changes_nothing_and_is_logged_once(gate, redis, clock, tmp
 
     proxy.stop()
     secret.write_text("wrong")
-    proxy.start()
+    proxy.start(env=None)  # on the true clock
     assert fetch(proxy, "/readyz")[0] == 503
 
 
