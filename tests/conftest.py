@@ -22,7 +22,7 @@ from harness.cluster import Cluster
 from harness.disks import disk, shaky, shim, stocked  # noqa: F401
 from harness.gate import Gate
 from harness.pki import Pki
-from harness.preload import StoppedClock
+from harness.preload import StoppedClock, preloading
 from harness.provider import Provider
 from harness.screens import page, tab  # noqa: F401
 from harness.receiver import receiver  # noqa: F401
@@ -131,6 +131,12 @@ def provider(tmp_path_factory, pki):
 def clock(tmp_path):
     """A clock that stands still until clock.advance(): gate(env=clock.environment)."""
     return StoppedClock(tmp_path)
+
+
+@pytest.fixture
+def clock_skip(tmp_path):
+    """An environment whose clock runs, and obeys skip_time() and set_clock_ahead()."""
+    return preloading(tmp_path, "clock_skip")
 
 
 @pytest.fixture

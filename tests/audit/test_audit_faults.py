@@ -140,7 +140,7 @@ def test_sigterm_ends_a_proxy_whose_disk_hangs(shaky):
         wait_until_met()
         assert skip_until_exit(proxy) == 1
     assert "2 audit records are lost" in proxy.log  # the login and the stop
-    proxy.start()
+    proxy.start(env=None)  # on the true clock
     verify(proxy)
 
 
@@ -227,7 +227,7 @@ def test_a_full_disk_is_named(shaky, redis):
     proxy.stop()
     for _ in "with a store", "with none":
         with fault("fail-space"), pytest.raises(StartFailed) as failure:
-            proxy.start(env=proxy.environment)
+            proxy.start()
         assert "run out of space" in failure.value.log.splitlines()[-1]
         for file in proxy.store.iterdir():
             file.unlink()
@@ -436,8 +436,7 @@ def test_two_processes_with_one_id_are_told_the_cause(gate, tmp_path):
         assert "aside" not in said and "backup" not in said
 
     as_pid_1 = preloading(tmp_path, "same_pid")
-    proxy = gate(start=False)
-    proxy.start(env=as_pid_1)  # on a new store
+    proxy = gate(env=as_pid_1)  # on a new store
     assert_explained(audit("list", "--path", proxy.store, env=as_pid_1, status=1))
     assert proxy.connect("oncall").call("SET", "k", "v") == "OK"
     proxy.stop()
@@ -447,10 +446,10 @@ def test_two_processes_with_one_id_are_told_the_cause(gate, tmp_path):
         try:
             assert follower.stdout.readline()
             with pytest.raises(StartFailed) as failure:
-                proxy.start(env=as_pid_1)
+                proxy.start()
             assert_explained(failure.value.log)
         finally:
             follower.kill()
-    proxy.start(env=as_pid_1)
+    proxy.start()
     assert proxy.records(command="SET")
     verify(proxy)

@@ -9,7 +9,7 @@ import pytest
 
 from harness import UNRESTRICTED, Error, respgate, wait_for
 from harness.issuer import Issuer
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.resp import are_silent
 from harness.trail import CARD, MASKS, audit, json_lines, reload, verify
 
@@ -30,17 +30,10 @@ def outline(records):
     return [(record["command"], *record.get("keys", ()), record.get("times")) for record in records]
 
 
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return preloading(tmp_path_factory.mktemp("shim"), "disk_faults", "clock_skip")
-
-
 @pytest.fixture
 def shaky(gate, shim, tmp_path):
     """A proxy whose clock can skip, and a context in which its commits do not reach the disk."""
-    proxy = gate(POLICY, start=False)
-    proxy.environment = {**shim, "DISK_FAULTS": str(tmp_path), "CLOCK_SKIP": str(tmp_path / "skip")}
-    proxy.start(env=proxy.environment)
+    proxy = gate(POLICY, env=shim)
 
     @contextlib.contextmanager
     def stalled():

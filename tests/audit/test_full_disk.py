@@ -12,27 +12,21 @@ import pytest
 from harness import UNRESTRICTED, Error, wait_for
 from harness.disks import SIZE
 from harness.metrics import fetch, monitored, scrape
-from harness.preload import preloading
 from harness.trail import reload, verify
-
-
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return preloading(tmp_path_factory.mktemp("shim"), "disk_faults")
 
 
 class Site:
     """A proxy with the default max_size and its store on `disk`, and the writes it answered."""
 
     def __init__(self, gate, disk, environment):
-        self.disk, self.environment, self.answered = disk, environment, []
+        self.disk, self.answered = disk, []
         self.policy = {**monitored(), "audit": {"path": str(disk / "audit")},
                        "users": {"chief": {"grants": [{"allow": [*UNRESTRICTED, "freeze"]}]}}}
-        self.proxy = gate(self.policy, start=False)
+        self.proxy = gate(self.policy, start=False, env=environment)
         self.start()
 
     def start(self):
-        self.proxy.start(env=self.environment)
+        self.proxy.start()
         self.client = self.proxy.connect("chief")
 
     def write(self, count=1):
@@ -70,7 +64,7 @@ def start_site(disk, gate, shim, tmp_path):
     def start(*lacking):
         for call in lacking:
             (tmp_path / f"fail-{call}").touch()
-        return Site(gate, disk, {**shim, "DISK_FAULTS": str(tmp_path)} if lacking else None)
+        return Site(gate, disk, shim if lacking else None)
 
     return start
 
@@ -164,8 +158,7 @@ def test_a_small_store_holds_little_of_a_large_disk_once_stopped(gate, shim, tmp
         return sum(path.stat().st_blocks * 512 for path in proxy.store.iterdir())
 
     (tmp_path / f"fail-{lacking}").touch()
-    proxy = gate(start=False)
-    proxy.start(env={**shim, "DISK_FAULTS": str(tmp_path)})
+    proxy = gate(env=shim)
     client = proxy.connect("oncall")
     wait_for(lambda: client.call("SET", "k", 1) and 30 << 20 < held() < 40 << 20)
     proxy.stop()

@@ -14,7 +14,7 @@ import pytest
 from harness import Client, Closed, respgate, wait_for
 from harness.metrics import monitored, scrape
 from harness.pki import Issuer, Pki
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.process import run
 from harness.trail import reload
 
@@ -147,9 +147,8 @@ def test_renewal_reads_nothing_else_and_keeps_what_is_trusted(gate, pki, issuer,
     assert len(proxy.records(event="policy")) == 1
 
 
-def test_a_bad_pair_changes_nothing_and_is_logged_once(gate, pki, issuer, tmp_path):
-    proxy, environment = gate(start=False), preloading(tmp_path, "clock_skip")
-    proxy.start(env=environment)
+def test_a_bad_pair_changes_nothing_and_is_logged_once(gate, pki, issuer, clock_skip, tmp_path):
+    proxy = gate(env=clock_skip)
     tls = mount(tmp_path / "secret", pki.cert, pki.key)
     reload(proxy, {"tls": tls})  # it must watch the paths of the newest policy
     cert, key = issuer.issue("early", "server", start=600)
@@ -161,7 +160,7 @@ def test_a_bad_pair_changes_nothing_and_is_logged_once(gate, pki, issuer, tmp_pa
         proxy.wait_log(f"{REFUSED}.*{cause}")
         assert served(proxy) == der(pki.cert)
     assert proxy.connect("oncall").is_silent(0.7)  # long enough for another look
-    skip_time(environment, 600)
+    skip_time(clock_skip, 600)
     proxy.wait_log("serving the new certificate")
     assert proxy.log.count(REFUSED) == len(steps)
 

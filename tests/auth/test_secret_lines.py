@@ -12,8 +12,8 @@ from harness.process import free_port
 def test_a_variable_is_read_as_a_file_is(gate, redis, value):
     redis.call("CONFIG", "SET", "requirepass", "hunter2")
     upstream = {"url": redis.url, "password_env": "PASSWORD"}
-    proxy = gate({"connections": {"main": {"upstream": upstream}}}, start=False)
-    proxy.start(env={**os.environ, "PASSWORD": value})
+    proxy = gate({"connections": {"main": {"upstream": upstream}}},
+                 env={**os.environ, "PASSWORD": value})
     assert proxy.connect("oncall").call("SET", "key", 1) == "OK"
     result = respgate("discover", redis.url, env={**os.environ, "REDISCLI_AUTH": value})
     assert result.returncode == 0, result.stderr

@@ -9,7 +9,6 @@ from harness import free_port, password_of, wait_for
 from harness.console import Visitor, pass_time, sign_on, where_to, with_console
 from harness.glewlwyd import Glewlwyd
 from harness.login import Terminal, token_from
-from harness.preload import preloading
 from harness.stand_ins import Dex, Entra, IdTokenOnce, Keycloak, Refusal, StandIn
 
 ENTRA_SCOPE = "api://web/redis openid profile offline_access"
@@ -25,21 +24,13 @@ def glewlwyd(tmp_path_factory):
         server.stop()
 
 
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return preloading(tmp_path_factory.mktemp("shim"), "clock_skip")
-
-
 @pytest.fixture
-def console(gate, shim, tmp_path):
+def console(gate, clock_skip):
     """Start a proxy whose console offers the provider as `corp`, and whose clock can be moved."""
     def start(provider, client="web", **settings):
         listen = {"listen": provider.console} if hasattr(provider, "console") else {}
         sso = {"corp": provider.settings(client_id=client, **settings)}
-        proxy = gate(with_console({"sso": sso}, **listen), start=False)
-        proxy.environment = {**shim, "CLOCK_SKIP": str(tmp_path / "skip")}
-        proxy.start(env=proxy.environment)
-        return proxy
+        return gate(with_console({"sso": sso}, **listen), env=clock_skip)
 
     return start
 

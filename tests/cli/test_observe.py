@@ -12,7 +12,7 @@ import yaml
 from harness import READ, Error, catalog, password_of, respgate, wait_for
 from harness.learning import FUTURE, enforce, grants_of, learn, observed
 from harness.metrics import monitored, scrape
-from harness.preload import preloading, set_clock_ahead
+from harness.preload import set_clock_ahead
 from harness.trail import reload, verify
 
 GUARDED = {"environments": {"test": {"mode": "guarded"}}}
@@ -176,20 +176,18 @@ def test_observation_adds_nothing_to_admin(gate, redis):
     assert redis.call("GET", "a") == b"kept"
 
 
-def test_its_end_reaches_live_blocked_and_subscribed_clients(gate, redis, tmp_path):
+def test_its_end_reaches_live_blocked_and_subscribed_clients(gate, redis, clock_skip):
     end = datetime.datetime.fromtimestamp(int(time.time()) + 600, datetime.timezone.utc)
-    clock = preloading(tmp_path, "clock_skip")
-    proxy = gate(observed(observe_until=end.isoformat()), start=False)
-    proxy.start(env=clock)
+    proxy = gate(observed(observe_until=end.isoformat()), env=clock_skip)
     live, blocked, subscribed = (proxy.connect("app") for _ in range(3))
     assert live.call("SET", "a", "x") == "OK"
     subscribed.call("SUBSCRIBE", "news")
     blocked.send("BLPOP", "jobs", 0)
     wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
-    set_clock_ahead(clock, 600)
+    set_clock_ahead(clock_skip, 600)
     assert blocked.is_closed() and subscribed.is_closed()
     assert live.call("GET", "a").code == "NOPERM"
-    assert "so its roles are enforced" in respgate("check", "-c", proxy.path, env=clock).stderr
+    assert "so its roles are enforced" in respgate("check", "-c", proxy.path, env=clock_skip).stderr
     proxy.stop()
     assert (0, "jobs") in allowed(learn(proxy))
 

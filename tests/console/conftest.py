@@ -16,9 +16,6 @@ def orders(redis):
 
 
 @pytest.fixture
-def shaky_console(gate, orders, shim, tmp_path):
+def shaky_console(gate, orders, shim):
     """A proxy whose clock can be put ahead, and whose disk obeys the files in `tmp_path`."""
-    proxy = gate(with_console(MASKS), start=False)
-    proxy.environment = {**shim, "DISK_FAULTS": str(tmp_path), "CLOCK_SKIP": str(tmp_path / "skip")}
-    proxy.start(env=proxy.environment)
-    return proxy
+    return gate(with_console(MASKS), env=shim)

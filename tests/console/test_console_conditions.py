@@ -5,7 +5,6 @@ import hashlib
 from harness import READ, Error, Push, wait_for
 from harness.cluster import Front
 from harness.console import Visitor, pass_time, with_console
-from harness.preload import preloading
 from harness.sharing import sharing
 
 CHANGED = Error("CHANGED 1")
@@ -84,11 +83,9 @@ def test_a_comparison_follows_a_clusters_redirects(gate, cluster):
         assert visitor.run(*write_if(("LINDEX", moved, 0), "a", "RPUSH", moved, "b"))[-1] == [2]
 
 
-def test_a_deletion_tells_its_progress_and_outlasts_a_minute(gate, redis, tmp_path):
+def test_a_deletion_tells_its_progress_and_outlasts_a_minute(gate, redis, clock_skip):
     redis.call("MSET", *(word for number in range(30) for word in (f"old:{number}", 1)))
-    proxy = gate(with_console(), start=False)
-    proxy.environment = {**preloading(tmp_path, "clock_skip"), "CLOCK_SKIP": str(tmp_path / "skip")}
-    proxy.start(env=proxy.environment)
+    proxy = gate(with_console(), env=clock_skip)
     redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
     with Visitor(proxy, "oncall").open(
             ("REASON", "stale", "GATE", "DELETE", "MATCH", "old:*", "LIMIT", 30)) as replies:

@@ -10,7 +10,6 @@ import pytest
 from harness import password_of, wait_for
 from harness.console import TokenIssuer, Visitor, pass_time, sign_on, where_to, with_console
 from harness.issuer import DISCOVERY
-from harness.preload import preloading
 from harness.provider import BRIEF
 from harness.trail import reload
 from harness.rest import wait_for_rest
@@ -84,21 +83,14 @@ def test_a_login_is_renewed_while_the_provider_answers(gate, redis, provider):
             assert ann.post(("PING",)).status == 401
 
 
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return preloading(tmp_path_factory.mktemp("shim"), "clock_skip")
-
-
 @pytest.fixture
-def scripted(gate, shim, tmp_path):
+def scripted(gate, clock_skip):
     with TokenIssuer() as issuer:
         proxy = gate(with_console({"sso": {
             "corp": issuer.settings(client_id="web", scope="openid groups"),
             "other": issuer.settings(client_id="web", audience="other"),
             "robots": issuer.settings(client_id="web", audience="robots", service=True)}}),
-            start=False)
-        proxy.environment = {**shim, "CLOCK_SKIP": str(tmp_path / "skip")}
-        proxy.start(env=proxy.environment)
+            env=clock_skip)
         yield issuer, proxy
 
 

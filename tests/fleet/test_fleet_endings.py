@@ -7,7 +7,7 @@ from harness import wait_for
 from harness.fleet import is_frozen, member, start_all
 from harness.metrics import monitored, scrape
 from harness.outcomes import assert_refused
-from harness.preload import preloading, set_clock_ahead
+from harness.preload import set_clock_ahead
 from harness.streams import plain
 from harness.trail import reload
 from harness.requested_roles import endings, grant_role, policy, roles
@@ -50,14 +50,12 @@ def test_reloads_while_the_store_is_out_take_effect_when_it_is_back(gate, redis,
                             ("kim", f"{ticket} ended, since its user was removed")]
 
 
-def test_a_clock_that_is_ahead_lengthens_no_role_on_another_proxy(gate, start_redis, tmp_path):
-    store, environment = start_redis(), preloading(tmp_path, "clock_skip")
-    one, two = (gate(in_fleet(name, store), start=False) for name in ("one", "two"))
-    one.start(env=environment)
-    two.start()
-    set_clock_ahead(environment, 3600)
+def test_a_clock_that_is_ahead_lengthens_no_role_on_another_proxy(gate, start_redis, clock_skip):
+    store = start_redis()
+    one, two = gate(in_fleet("one", store), env=clock_skip), gate(in_fleet("two", store))
+    set_clock_ahead(clock_skip, 3600)
     grant_role(one.connect("kim"), one.connect("lead"))
-    set_clock_ahead(environment, 0)
+    set_clock_ahead(clock_skip, 0)
     kim = two.connect("kim")
     wait_for(lambda: b"operator" in roles(kim), "the role to spread")
     assert 0 < seconds_left(kim) <= 3600

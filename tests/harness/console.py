@@ -64,7 +64,7 @@ def sign_on(visitor, provider, person):
 
 
 def pass_time(proxy, seconds):
-    """For a proxy that was started with the clock_skip shim in `proxy.environment`."""
+    """For a proxy that was started with `env=clock_skip`."""
     skip_time(proxy.environment, seconds)
     for _ in range(2):  # the clock is read once a turn
         Visitor(proxy).profile()

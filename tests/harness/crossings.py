@@ -163,8 +163,8 @@ class Stage:
         self.proxy = gate(_policy(), relay, start=False)
         self._faults = self.proxy.folder / "faults"
         self._faults.mkdir()
-        self._environment = {**environment, "DISK_FAULTS": str(self._faults)}
-        self.proxy.start(env=self._environment)
+        self.proxy.environment = {**environment, "DISK_FAULTS": str(self._faults)}
+        self.proxy.start()
 
     def login(self, user, connection="main", protocol=2):
         self._terminals.append(Terminal(user, self.proxy.connect(user, protocol, connection)))
@@ -193,7 +193,7 @@ class Stage:
         self._logs.append(self.proxy.log)
         (self._faults / "hold-write").unlink(missing_ok=True)
         self.relay.wait_unused()
-        self.proxy.start(env=self._environment)
+        self.proxy.start()
         assert "unclean" in self.proxy.wait_records(len(self._logs) + 1, event="start")[-1]["note"]
 
     @contextlib.contextmanager

@@ -17,9 +17,10 @@ SIZE = 4 << 20
 MOUNT = f'mount -t tmpfs -o size={SIZE} tmpfs "$0" && echo mounted && read -r _'
 
 
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return preloading(tmp_path_factory.mktemp("shim"), "disk_faults", "clock_skip")
+@pytest.fixture
+def shim(tmp_path):
+    """As `clock_skip`, with a disk that obeys the files in `tmp_path`: see disk_faults.c."""
+    return {**preloading(tmp_path, "disk_faults", "clock_skip"), "DISK_FAULTS": str(tmp_path)}
 
 
 @pytest.fixture
@@ -33,10 +34,7 @@ def stocked(redis):
 @pytest.fixture
 def shaky(gate, stocked, shim, tmp_path):
     """A proxy, and a context in which its disk has a fault: see harness/disk_faults.c."""
-    proxy = gate(MASKS, start=False)
-    proxy.environment = {**shim, "DISK_FAULTS": str(tmp_path), "CLOCK_SKIP": str(tmp_path / "skip"),
-                         "CLOCK_STEP": str(tmp_path / "step")}
-    proxy.start(env=proxy.environment)
+    proxy = gate(MASKS, env=shim)
 
     @contextlib.contextmanager
     def fault(name):

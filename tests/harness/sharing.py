@@ -4,7 +4,7 @@ import socket
 import struct
 
 from .gate import READ, UNRESTRICTED
-from .preload import preloading, skip_time
+from .preload import skip_time
 from .resp import encode
 
 SERVICE = {"grants": [{"allow": UNRESTRICTED, "standing_reason": "tests"}], "service": True}
@@ -57,15 +57,12 @@ def send_together(proxy, commands_by_client):
         later.call("GATE", "WHOAMI")
 
 
-def with_clock(gate, policy, folder):
-    """Return a proxy, and a function that lets seconds pass for it."""
-    environment = preloading(folder, "clock_skip")
-    proxy = gate(policy, start=False)
-    proxy.start(env=environment)
+def skipper(proxy):
+    """Return a function that lets seconds pass for a proxy that has `env=clock_skip`."""
     waker = proxy.connect("oncall")
 
     def skip(seconds):
-        skip_time(environment, seconds)
+        skip_time(proxy.environment, seconds)
         waker.call("GATE", "WHOAMI")  # the loop sleeps in true time
 
-    return proxy, skip
+    return skip

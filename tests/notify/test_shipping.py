@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import Error, wait_for
 from harness.metrics import monitored, scrape
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.process import PROGRAM, run
 from harness.receiver import GARBAGE, HANG
 from harness.rest import wait_for_rest
@@ -153,46 +153,44 @@ def test_export_follows_with_a_cursor_through_a_kill(gate, tmp_path):
         "export", "-c", proxy.path, "--after", 5)
 
 
-def test_retention_waits_for_a_target_until_room_runs_short(gate, receiver, tmp_path):
+def test_retention_waits_for_a_target_until_room_runs_short(gate, receiver, clock_skip):
     siem = receiver(listening=False)
-    clock = preloading(tmp_path, "clock_skip")
-    proxy = gate(shipping(siem, audit={"retention": "1h", "max_size": "512KiB"}), start=False)
-    proxy.start(env=clock)
+    proxy = gate(shipping(siem, audit={"retention": "1h", "max_size": "512KiB"}), env=clock_skip)
     work(proxy)
     proxy.stop()
-    skip_time(clock, 86400)
-    proxy.start(env=clock)
+    skip_time(clock_skip, 86400)
+    proxy.start()
     work(proxy)
-    skip_time(clock, 10)
+    skip_time(clock_skip, 10)
     wait_for_rest(1.1)
     assert proxy.records()[0]["seq"] == 1
 
     siem.listen()
-    skip_time(clock, 60)
+    skip_time(clock_skip, 60)
     proxy.wait_records(event="prune")
     assert "Records 1 to" in check(proxy, wait_shipped(proxy, siem), "--whole")
 
     siem.refuse()
     client = proxy.connect("oncall")
     wait_for(lambda: isinstance(client.pipeline(*[("GET", "k" * 500)] * 10)[-1], Error))
-    skip_time(clock, 86400)
+    skip_time(clock_skip, 86400)
     wait_for(lambda: client.call("GET", "k") == b"1", "room to be made")
     wait_for_rest()  # an attempt that read the records before they went would deliver them all
     siem.listen()
-    skip_time(clock, 60)
+    skip_time(clock_skip, 60)
     first, last = map(int, proxy.wait_log(r"retention removed records (\d+) to (\d+)").groups())
     assert f"record {first} is missing" in check(proxy, wait_shipped(proxy, siem), status=1)
     assert scrape(proxy)['notify_lost_records_total{target="siem"}'] == last - first + 1
 
 
-def test_a_target_that_is_behind_does_not_keep_a_full_store_from_starting(gate, receiver, tmp_path):
+def test_a_target_that_is_behind_does_not_keep_a_full_store_from_starting(gate, receiver,
+                                                                          clock_skip):
     siem = receiver(listening=False)
     proxy = gate(shipping(siem))
     work(proxy, 3000)
     proxy.stop()
-    clock = preloading(tmp_path, "clock_skip")
-    skip_time(clock, 86400)
+    skip_time(clock_skip, 86400)
     proxy.rewrite(shipping(siem, audit={"retention": "1h", "max_size": "256KiB"}))
-    proxy.start(env=clock)
+    proxy.start(env=clock_skip)
     wait_for(lambda: proxy.connect("oncall").call("GET", "k") == b"1", "room to be made")
     proxy.wait_log("retention removed records 1 to")

@@ -11,7 +11,7 @@ from harness.console import Visitor, with_console
 from harness.fleet import start_all
 from harness.mask_sweep import DATA, NUMBERS, SECRET, TEXTS
 from harness.metrics import monitored, of_main
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.requested_roles import grant_role
 from harness.streams import next_message, open_tail
 from harness.trail import audit, reload
@@ -44,7 +44,7 @@ def is_refused(reply):
     return isinstance(reply, Error) and "NOBUDGET" in reply
 
 
-def test_reads_stop_at_the_budget_and_come_back(gate, redis, tmp_path):
+def test_reads_stop_at_the_budget_and_come_back(gate, redis, clock_skip, tmp_path):
     for number in range(9):
         redis.call("SET", f"card:{number}", f"4242-{number}")
     redis.call("HSET", "order:1", "number", "4242", "city", "Oslo")
@@ -55,9 +55,7 @@ def test_reads_stop_at_the_budget_and_come_back(gate, redis, tmp_path):
     settings = {**monitored(), **policy(kim=budgeted(unmasked=5), app=budgeted(reads=12))}
     settings["users"]["app"]["service"] = True
     settings["connections"] = {"main": {}, "other": {}}
-    proxy = gate(settings, start=False)
-    clock = preloading(tmp_path, "clock_skip")
-    proxy.start(env=clock)
+    proxy = gate(settings, env=clock_skip)
     kim, app = proxy.connect("kim"), proxy.connect("app", protocol=3)
     assert budgets(proxy.connect("oncall")) == {} and budgets(kim) == {"unmasked": (5, 5)}
 
@@ -94,17 +92,17 @@ def test_reads_stop_at_the_budget_and_come_back(gate, redis, tmp_path):
     assert budgets(kim) == {"unmasked": (2, 7)}
     assert of_main(proxy, "budget_refusals_total") == 9
     proxy.stop()
-    proxy.start(env=clock)
-    skip_time(clock, 1800)
+    proxy.start()
+    skip_time(clock_skip, 1800)
     saved = (proxy.store / "budgets").read_bytes()
     kim = proxy.connect("kim")
     assert kim.call("GET", "card:5") == b"4242-5"
     wait_for(lambda: (proxy.store / "budgets").read_bytes() != saved, "the charge to be saved")
     proxy.kill()
-    proxy.start(env=clock)
+    proxy.start()
     kim = proxy.connect("kim")
     assert left(kim, "unmasked") == 1
-    skip_time(clock, 1900)
+    skip_time(clock_skip, 1900)
     wait_for(lambda: left(kim, "unmasked") == 6, "the first five to come back")
     proxy.stop()
 

@@ -8,22 +8,9 @@ import pytest
 from harness import READ, UNRESTRICTED, Closed, wait_for
 from harness.issuer import Issuer
 from harness.outcomes import assert_refused
-from harness.preload import preloading, set_clock_ahead
+from harness.preload import set_clock_ahead
 
 HOUR = 3600
-
-
-@pytest.fixture
-def clocked(gate, tmp_path):
-    """Start a proxy, and return it with a function that sets its clock ahead of the true one."""
-    environment = preloading(tmp_path, "clock_skip")
-
-    def start(policy):
-        proxy = gate(policy, start=False)
-        proxy.start(env=environment)
-        return proxy, lambda seconds: set_clock_ahead(environment, seconds)
-
-    return start
 
 
 def in_seconds(seconds):
@@ -41,13 +28,13 @@ def assert_closed(client):
 
 
 @pytest.mark.parametrize("command", ["MONITOR", "BLPOP queue 0", "SUBSCRIBE news"])
-def test_a_grant_ends_on_time_after_the_clock_was_briefly_ahead(clocked, redis, command):
+def test_a_grant_ends_on_time_after_the_clock_was_briefly_ahead(gate, redis, clock_skip, command):
     grant = {"allow": [*UNRESTRICTED, "admin"], "until": in_seconds(HOUR // 2)}
-    proxy, set_ahead = clocked({"users": {"temp": {"grants": [grant]}}})
+    proxy = gate({"users": {"temp": {"grants": [grant]}}}, env=clock_skip)
     client = proxy.connect("temp")
-    set_ahead(HOUR)
+    set_clock_ahead(clock_skip, HOUR)
     wait_for(lambda: not may_read(client), "the grant to end")
-    set_ahead(0)
+    set_clock_ahead(clock_skip, 0)
     wait_for(lambda: may_read(client), "the grant to return")
 
     client.send(*command.split())
@@ -55,32 +42,32 @@ def test_a_grant_ends_on_time_after_the_clock_was_briefly_ahead(clocked, redis, 
         wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
     else:
         client.read()
-    set_ahead(HOUR)
+    set_clock_ahead(clock_skip, HOUR)
     assert_closed(client)
 
 
-def test_a_deny_that_returns_with_the_clock_closes_a_listener(clocked):
+def test_a_deny_that_returns_with_the_clock_closes_a_listener(gate, clock_skip):
     grants = [{"allow": READ}, {"deny": READ, "until": in_seconds(HOUR // 2)}]
-    proxy, set_ahead = clocked({"users": {"temp": {"grants": grants}}})
+    proxy = gate({"users": {"temp": {"grants": grants}}}, env=clock_skip)
     client = proxy.connect("temp")
-    set_ahead(HOUR)
+    set_clock_ahead(clock_skip, HOUR)
     wait_for(lambda: may_read(client), "the deny to end")
     client.call("SUBSCRIBE", "news")
-    set_ahead(0)
+    set_clock_ahead(clock_skip, 0)
     assert_closed(client)
 
 
-def test_a_token_ends_on_time_whatever_the_clock_did_before(clocked):
+def test_a_token_ends_on_time_whatever_the_clock_did_before(gate, clock_skip):
     with Issuer() as issuer:
-        proxy, set_ahead = clocked({"sso": {"corp": issuer.settings()}})
+        proxy = gate({"sso": {"corp": issuer.settings()}}, env=clock_skip)
         client = proxy.connect()
         assert client.call("AUTH", issuer.token(lifetime=HOUR // 2)) == "OK"
-        set_ahead(HOUR)
+        set_clock_ahead(clock_skip, HOUR)
         wait_for(lambda: not may_read(client), "the token to expire")
-        set_ahead(0)
+        set_clock_ahead(clock_skip, 0)
         wait_for(lambda: may_read(client), "the token to count again")
         client.call("SUBSCRIBE", "news")
-        set_ahead(HOUR)
+        set_clock_ahead(clock_skip, HOUR)
         assert_closed(client)
 
 

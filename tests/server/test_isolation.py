@@ -7,7 +7,7 @@ import pytest
 from harness import UNRESTRICTED, password_of, wait_for
 from harness.metrics import fetch, monitored
 from harness.outcomes import assert_refused
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.streams import fill, next_message, open_tail
 from harness.trail import CARD, MASKS
 
@@ -54,14 +54,10 @@ def test_a_large_del_is_refused_for_its_last_key(gate, redis):
     assert_refused(redis, gate().connect("oncall"), [["DEL", *MANY_KEYS, "s"]], "NEEDREASON")
 
 
-def test_what_needs_no_record_goes_on_while_the_disk_hangs(gate, redis, tmp_path):
+def test_what_needs_no_record_goes_on_while_the_disk_hangs(gate, redis, shim, tmp_path):
     redis.call("MSET", "orders:1", CARD, "plain", "text")
     proxy = gate({**MASKS, **monitored(), "users": {
-        "worker": {"service": True, "roles": ["reader"]}}}, start=False)
-    environment = {**preloading(tmp_path, "disk_faults", "clock_skip"),
-                   "DISK_FAULTS": str(tmp_path), "CLOCK_SKIP": str(tmp_path / "skip"),
-                   "CLOCK_STEP": str(tmp_path / "step")}
-    proxy.start(env=environment)
+        "worker": {"service": True, "roles": ["reader"]}}}, env=shim)
     reader, worker = proxy.connect("oncall"), proxy.connect("worker")
     proxy.wait_records(2, event="login")
     assert fetch(proxy, "/readyz")[0] == 200
@@ -71,7 +67,7 @@ def test_what_needs_no_record_goes_on_while_the_disk_hangs(gate, redis, tmp_path
         reader.send("GET", "orders:1")
         wait_for((tmp_path / "met").exists, "the disk to hang")
         assert worker.call("GET", "plain") == b"text"
-        skip_time(environment, 5)
+        skip_time(shim, 5)
         wait_for(lambda: fetch(proxy, "/readyz")[0] == 503, "readiness to end")
         assert worker.pipeline(["GET", "plain"], ["PING"]) == [b"text", "PONG"]
         assert reader.is_silent(0.05)

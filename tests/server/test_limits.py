@@ -7,7 +7,7 @@ import socket
 
 from harness import Client, Closed, Error, encode, password_of, wait_for
 from harness.metrics import fetch, monitored, of_main, scrape
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.process import TIMEOUT
 from harness.rest import wait_for_rest
 from harness.trail import reload
@@ -138,17 +138,15 @@ def test_max_json_depth(gate, redis):
     assert client.call("MGET", "orders:fits", "orders:over") == [nested(5, "••••"), "••••".encode()]
 
 
-def test_the_timeouts(gate, pki, tmp_path):
-    proxy = gate({**monitored(), "workers": 1,
-                  "limits": {"handshake_timeout": "1000s", "login_timeout": "2000s"}}, start=False)
-    environment = preloading(tmp_path, "clock_skip")
-    proxy.start(env=environment)
+def test_the_timeouts(gate, pki, clock_skip):
+    limits = {"handshake_timeout": "1000s", "login_timeout": "2000s"}
+    proxy = gate({**monitored(), "workers": 1, "limits": limits}, env=clock_skip)
     slow, mute = (socket.create_connection(("127.0.0.1", proxy.port()), TIMEOUT) for _ in range(2))
     member, late, stranger = proxy.connect("oncall"), proxy.connect(), proxy.connect()
     assert [client.call("PING").code for client in (late, stranger)] == ["NOAUTH"] * 2
 
     def skip(seconds):
-        skip_time(environment, seconds)
+        skip_time(clock_skip, seconds)
         assert member.call("PING") == member.call("PING") == "PONG"  # the loop has looked up
 
     skip(980)

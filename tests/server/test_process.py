@@ -15,7 +15,7 @@ import pytest
 
 from harness import Client, encode, respgate, wait_for
 from harness.metrics import fetch, monitored
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.process import PROGRAM, TIMEOUT
 from harness.trail import reload
 from harness.upgrade import Manager
@@ -97,14 +97,13 @@ def test_a_client_that_sends_during_a_drain_still_gets_its_replies(gate, redis):
     assert proxy.process.wait(TIMEOUT) == 0 and redis.call("GET", "k") == b"1"
 
 
-def test_a_drain_gives_up_after_ten_seconds(gate, redis, tmp_path):
-    proxy, environment = gate(start=False), preloading(tmp_path, "clock_skip")
-    proxy.start(env=environment)
+def test_a_drain_gives_up_after_ten_seconds(gate, redis, clock_skip):
+    proxy = gate(env=clock_skip)
     client, idle = proxy.connect("oncall"), proxy.connect("oncall")
     hold_a_write(redis, client)
     proxy.process.send_signal(signal.SIGINT)
     assert idle.is_closed() and client.is_silent()
-    skip_time(environment, 10)
+    skip_time(clock_skip, 10)
     client.send("PING")  # wakes the loop, which sleeps by the kernel's clock
     assert client.is_closed() and proxy.process.wait(TIMEOUT) == 0
     assert proxy.records(command="INCR")[0]["outcome"] == "unknown"

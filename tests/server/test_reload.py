@@ -12,7 +12,7 @@ from harness import READ, UNRESTRICTED, Client, Error, free_port, pairs, passwor
 from harness.metrics import monitored, of_main, port_of
 from harness.outcomes import assert_refused
 from harness.pki import Pki
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.trail import reload
 
 OTHER_PASSWORD = "sha256:" + "ab" * 32
@@ -119,13 +119,11 @@ def test_a_reload_closes_those_whose_user_credential_or_upstream_changed(gate, r
 
 
 @pytest.mark.parametrize("cause", ["reload", "until"])
-def test_waiting_clients_are_closed_when_their_right_ends(gate, redis, tmp_path, cause):
+def test_waiting_clients_are_closed_when_their_right_ends(gate, redis, clock_skip, cause):
     end = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(hours=1)
     lasting = {"allow": [*READ, "write"], "keys": "kept", "channels": "kept"}
     ending = {"allow": [*UNRESTRICTED, "admin"], "until": end.isoformat(timespec="seconds")}
-    proxy = gate({"users": {"app": {"grants": [lasting, ending]}}}, start=False)
-    environment = preloading(tmp_path, "clock_skip")
-    proxy.start(env=environment)
+    proxy = gate({"users": {"app": {"grants": [lasting, ending]}}}, env=clock_skip)
 
     def waiting(*words):
         client = proxy.connect("app")
@@ -142,7 +140,7 @@ def test_waiting_clients_are_closed_when_their_right_ends(gate, redis, tmp_path,
     if cause == "reload":
         reload(proxy, {"users": {"app": {"grants": [lasting]}}})
     else:
-        skip_time(environment, 3601)
+        skip_time(clock_skip, 3601)
 
     assert [client.is_closed() for client in (*closed, monitor)] == [True] * 4
     wait_blocked(redis, 1)

@@ -9,7 +9,7 @@ from harness.cluster import Front
 from harness.console import Visitor, with_console
 from harness.fleet import is_frozen, member, start_all, wait_metric
 from harness.metrics import fetch, monitored, port_of, scrape
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.process import PROGRAM, TIMEOUT, run
 from harness.rest import wait_for_rest
 from harness.rotation import let_pass
@@ -109,10 +109,10 @@ def test_a_client_that_is_still_sending_gets_its_reply_across_the_exec(gate, red
     assert len(client.read()) == 900_000 and client.is_closed() and not redis.call("EXISTS", "k")
 
 
-def test_nothing_changes_unless_the_new_program_can_serve(gate, redis, tmp_path):
-    program, environment = install(tmp_path / "respgate"), preloading(tmp_path, "clock_skip")
+def test_nothing_changes_unless_the_new_program_can_serve(gate, redis, clock_skip, tmp_path):
+    program = install(tmp_path / "respgate")
     proxy = gate(start=False)
-    proxy.start(executable=program, env=environment)
+    proxy.start(executable=program, env=clock_skip)
     client = proxy.connect("oncall")
 
     def assert_fails(cause):
@@ -139,7 +139,7 @@ def test_nothing_changes_unless_the_new_program_can_serve(gate, redis, tmp_path)
     child = int(wait_for(lambda: pid_file.exists() and pid_file.read_text()))
     assert proxy.connect("oncall").call("PING") == "PONG"
     with awaiting(proxy, "did not end within 30 s"):
-        wait_for(lambda: skip_time(environment, 30) or "did not end" in proxy.log)
+        wait_for(lambda: skip_time(clock_skip, 30) or "did not end" in proxy.log)
     assert not os.path.exists(f"/proc/{child}")
 
     install(program)

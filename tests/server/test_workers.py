@@ -12,7 +12,7 @@ import pytest
 from harness import READ, UNRESTRICTED, Client, Closed, Error, encode, pairs, password_of, wait_for
 from harness.large import BLOCK
 from harness.pki import Pki
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.process import run
 from harness.trail import reload, verify
 
@@ -193,12 +193,10 @@ def issue_until(pki, folder, end):
 
 
 @each_version
-def test_a_session_does_not_outlive_its_certificate(gate, pki, version, tmp_path):
-    environment = preloading(tmp_path, "clock_skip")
-    proxy = gate(naming("ada"), start=False)
-    proxy.start(env=environment)
+def test_a_session_does_not_outlive_its_certificate(gate, pki, version, clock_skip, tmp_path):
+    proxy = gate(naming("ada"), env=clock_skip)
     visitor = Visitor(proxy, version, issue_until(pki, tmp_path, time.time() + 600))
     assert [visitor.visit() for _ in range(3)] == [(False, b"ada")] + [(True, b"ada")] * 2
-    skip_time(environment, 600)
+    skip_time(clock_skip, 600)
     visitor.assert_refused()
     proxy.wait_log("certificate has expired")

@@ -4,7 +4,7 @@ import pytest
 
 from harness import READ, wait_for
 from harness.process import run
-from harness.sharing import with_clock
+from harness.sharing import skipper
 
 # The same name, with its key first or second.
 SOURCE = """
@@ -49,16 +49,16 @@ def test_a_restart_with_another_module_changes_the_keys_that_are_judged(gate, st
 
 
 @pytest.mark.parametrize("subscribed", [False, True])
-def test_so_does_a_module_that_is_replaced_under_an_open_link(gate, start_redis, tmp_path,
-                                                              subscribed):
+def test_so_does_a_module_that_is_replaced_under_an_open_link(gate, start_redis, clock_skip,
+                                                              tmp_path, subscribed):
     first, second = tmp_path / "first.so", tmp_path / "second.so"
     build(first, 1)
     build(second, 2)
     redis = start_redis(f'loadmodule "{first}"', "enable-module-command yes")
     grants = [{"allow": READ, "keys": "open", "commands": "note.get"},
               {"allow": READ, "channels": "news"}]
-    proxy, skip = with_clock(lambda policy, **options: gate(policy, redis, **options),
-                             {"users": {"app": {"grants": grants}}}, tmp_path)
+    proxy = gate({"users": {"app": {"grants": grants}}}, redis, env=clock_skip)
+    skip = skipper(proxy)
     client = proxy.connect("app", 3)
     assert client.call("NOTE.GET", "open", "secret") == "ran"
     assert not subscribed or client.call("SUBSCRIBE", "news")[0] == b"subscribe"

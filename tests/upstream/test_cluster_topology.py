@@ -124,8 +124,7 @@ def test_nodes_are_dialled_as_they_prefer(gate, start_cluster, any_program, tmp_
                          for line in node.view().values()))
     hosts = FakeHosts(tmp_path)
     hosts.answer("node.test", "127.0.0.1")
-    front = Front(functools.partial(gate, start=False), cluster)
-    front.proxy.start(env=hosts.environment)
+    front = Front(functools.partial(gate, env=hosts.environment), cluster)
     for node in cluster.nodes:
         assert front.connect("oncall", node).call("DBSIZE") == 0
     assert {record["node"] for record in front.proxy.wait_records(3, command="DBSIZE")} == {

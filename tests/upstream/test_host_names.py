@@ -21,9 +21,7 @@ def by_name(gate, redis, hosts):
     """Start a proxy that has a connection for each name, with the upstream NAME.test."""
     def start(*names, **policy):
         connections = {name: {"upstream": f"redis://{name}.test:{redis.port}"} for name in names}
-        proxy = gate({"connections": connections, **policy}, start=False)
-        proxy.start(env=hosts.environment)
-        return proxy
+        return gate({"connections": connections, **policy}, env=hosts.environment)
 
     return start
 
@@ -92,8 +90,8 @@ def test_a_sentinel_is_reached_though_its_name_takes_longer_than_a_poll(gate, re
     sentinel.start()
     try:
         hosts.hang("sentinel.test")
-        proxy = gate(before([], url=[f"redis://sentinel.test:{sentinel.port}"]), start=False)
-        proxy.start(env=hosts.environment)
+        proxy = gate(before([], url=[f"redis://sentinel.test:{sentinel.port}"]),
+                     env=hosts.environment)
         proxy.wait_log("no answer within 2 s; its host name was still being looked up")
         wait_for_rest()  # by when the next poll waits for the same look-up
         hosts.answer("sentinel.test", "127.0.0.1")

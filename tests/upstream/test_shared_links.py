@@ -9,7 +9,7 @@ import pytest
 
 from harness import UNRESTRICTED, Closed, Map, encode, free_port, wait_for
 from harness.large import BLOCK
-from harness.preload import preloading, skip_time
+from harness.preload import skip_time
 from harness.process import TIMEOUT
 from harness.resp import are_silent
 from harness.sharing import links, mixed_users, reset, send_together, sharing, wait_until_sent
@@ -255,10 +255,8 @@ def test_a_tail_that_is_given_up_at_once_costs_nobody_the_link(gate, redis):
     assert neighbour.read() == b"mine"
 
 
-def test_giving_up_on_a_departed_client_costs_the_others_no_reply(gate, redis, tmp_path):
-    environment = preloading(tmp_path, "clock_skip")
-    proxy = gate(sharing(redis.url), start=False)
-    proxy.start(env=environment)
+def test_giving_up_on_a_departed_client_costs_the_others_no_reply(gate, redis, clock_skip):
+    proxy = gate(sharing(redis.url), env=clock_skip)
     leaver, waiting, idle = (proxy.connect("oncall") for _ in range(3))
     redis.call("SET", "large", BLOCK)
     assert idle.call("PING") == "PONG"
@@ -268,7 +266,7 @@ def test_giving_up_on_a_departed_client_costs_the_others_no_reply(gate, redis, t
         reset(leaver)
 
         def given_up():
-            skip_time(environment, 10)
+            skip_time(clock_skip, 10)
             idle.call("GATE", "WHOAMI")  # wakes the loop, whose sleep is in true time
             return proxy.records(command="INCR", outcome="unknown")
 
@@ -277,10 +275,8 @@ def test_giving_up_on_a_departed_client_costs_the_others_no_reply(gate, redis, t
     assert waiting.call("GET", "orphan") == b"1"
 
 
-def test_giving_up_on_a_half_sent_transaction_leaves_no_multi_open(gate, redis, tmp_path):
-    environment = preloading(tmp_path, "clock_skip")
-    proxy = gate(sharing(redis.url), start=False)
-    proxy.start(env=environment)
+def test_giving_up_on_a_half_sent_transaction_leaves_no_multi_open(gate, redis, clock_skip):
+    proxy = gate(sharing(redis.url), env=clock_skip)
     waiting, idle, *leavers = (proxy.connect("oncall") for _ in range(50))
     assert idle.call("PING") == "PONG"
     with redis.paused():
@@ -291,7 +287,7 @@ def test_giving_up_on_a_half_sent_transaction_leaves_no_multi_open(gate, redis, 
             reset(leaver)
 
         def given_up():
-            skip_time(environment, 10)
+            skip_time(clock_skip, 10)
             idle.call("GATE", "WHOAMI")
             return len(proxy.records(command="APPEND", outcome="unknown")) == len(leavers)
 
@@ -334,12 +330,10 @@ class Puppet:
     To the proxy its round trips take a second, so that the link takes as long to stall.
     """
 
-    def __init__(self, gate, listener, folder):
+    def __init__(self, gate, listener, clock_skip):
         self.listener = listener
         self.url = f"redis://127.0.0.1:{listener.getsockname()[1]}"
-        self.environment = preloading(folder, "clock_skip")
-        self.proxy = gate(sharing(self.url), self, start=False)
-        self.proxy.start(env=self.environment)
+        self.proxy = gate(sharing(self.url), self, env=clock_skip)
         self.link = None
         self.clients = [self.proxy.connect("oncall") for _ in range(3)]
         for client in self.clients:
@@ -355,13 +349,13 @@ class Puppet:
             self.link = self.listener.accept()[0]
             self.link.settimeout(TIMEOUT)
             self.take("HELLO", 2)
-            skip_time(self.environment, 1)
+            skip_time(self.proxy.environment, 1)
             self.link.sendall(b"*2\r\n$2\r\nid\r\n:1\r\n")
         self.take("GET", key)
 
     def serve(self, client):
         self.ask(client, "key")
-        skip_time(self.environment, 1)
+        skip_time(self.proxy.environment, 1)
         self.link.sendall(b"+value\r\n")
         assert client.read() == "value"
 
@@ -371,10 +365,10 @@ class Puppet:
 
 
 @pytest.fixture
-def puppet(gate, tmp_path):
+def puppet(gate, clock_skip):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(TIMEOUT)
-        puppet = Puppet(gate, listener, tmp_path)
+        puppet = Puppet(gate, listener, clock_skip)
         yield puppet
         puppet.hang_up()
 

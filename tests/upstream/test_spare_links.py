@@ -9,7 +9,7 @@ from harness import READ, UNRESTRICTED, Map, encode, wait_for
 from harness.cluster import Front
 from harness.large import BLOCK
 from harness.resp import are_silent
-from harness.sharing import links, mixed_users, reset, sharing, wait_until_sent, with_clock
+from harness.sharing import links, mixed_users, reset, sharing, skipper, wait_until_sent
 from harness.trail import reload
 
 LARGE = BLOCK * 2
@@ -153,8 +153,9 @@ def test_client_list_has_named_clients_that_share(gate, redis, protocol):
     assert listed("admin") == ["other", "worker"] and listed("admin", "TYPE", "pubsub") == []
 
 
-def test_spares_have_a_ceiling_and_are_closed_when_idle(gate, redis, tmp_path):
-    proxy, skip = with_clock(gate, sharing(redis.url), tmp_path)
+def test_spares_have_a_ceiling_and_are_closed_when_idle(gate, redis, clock_skip):
+    proxy = gate(sharing(redis.url), env=clock_skip)
+    skip = skipper(proxy)
     clients = [proxy.connect("oncall") for _ in range(40)]
     for command in ["WATCH", "n"], ["UNWATCH"]:
         for client in clients:
@@ -230,9 +231,10 @@ def test_in_a_cluster_each_node_has_its_own_spares(gate, cluster):
         front.redirect("MOVED", elsewhere, cluster.masters[0]), b"4"]
 
 
-def test_a_large_reply_gets_out_of_the_way(gate, redis, tmp_path):
+def test_a_large_reply_gets_out_of_the_way(gate, redis, clock_skip):
     redis.call("MSET", "large", LARGE, "another", LARGE)
-    proxy, skip = with_clock(gate, sharing(redis.url), tmp_path)
+    proxy = gate(sharing(redis.url), env=clock_skip)
+    skip = skipper(proxy)
     fetcher, neighbour = proxy.connect("oncall"), proxy.connect("oncall")
     fetcher.call("CLIENT", "SETNAME", "fetcher")
     assert neighbour.call("PING") == "PONG"

@@ -4,7 +4,7 @@ import pytest
 
 from harness import wait_for
 from harness.link_relay import Relay
-from harness.sharing import SCRIPTER, links, sharing, wait_until_sent, with_clock
+from harness.sharing import SCRIPTER, links, sharing, skipper, wait_until_sent
 
 MAX_STALLED = 8
 STALL = 2  # seconds after which a link has stalled, however slow its round trips were
@@ -30,9 +30,10 @@ def relay(redis):
 
 
 @pytest.mark.parametrize("write", [["INCR", "n"], ["PFCOUNT", "h"], ["EVAL", "return 1", 0]])
-def test_a_paused_write_holds_up_no_reader(gate, any_redis, tmp_path, write):
+def test_a_paused_write_holds_up_no_reader(gate, any_redis, clock_skip, write):
     any_redis.call("SET", "k", "v")
-    proxy, skip = with_clock(gate, sharing(any_redis.url, users=USERS), tmp_path)
+    proxy = gate(sharing(any_redis.url, users=USERS), env=clock_skip)
+    skip = skipper(proxy)
     first, second, idle = (proxy.connect("app") for _ in range(3))
     assert idle.call("GET", "k") == b"v"
     any_redis.call("CLIENT", "PAUSE", 600_000, "WRITE")
@@ -50,8 +51,9 @@ def test_a_paused_write_holds_up_no_reader(gate, any_redis, tmp_path, write):
              "one link to serve all again")
 
 
-def test_stalled_links_have_a_ceiling_and_each_client_keeps_its_order(gate, redis, tmp_path):
-    proxy, skip = with_clock(gate, sharing(redis.url, users=USERS), tmp_path)
+def test_stalled_links_have_a_ceiling_and_each_client_keeps_its_order(gate, redis, clock_skip):
+    proxy = gate(sharing(redis.url, users=USERS), env=clock_skip)
+    skip = skipper(proxy)
     reader, *writers = (proxy.connect("app") for _ in range(MAX_STALLED + 5))
     redis.call("CLIENT", "PAUSE", 600_000, "WRITE")
     for number, writer in enumerate(writers):
@@ -67,8 +69,9 @@ def test_stalled_links_have_a_ceiling_and_each_client_keeps_its_order(gate, redi
         assert [writer.read(), writer.read()] == [1, b"1"]
 
 
-def test_at_the_ceiling_the_link_that_has_hung_longest_makes_room(gate, redis, relay, tmp_path):
-    proxy, skip = with_clock(gate, sharing(relay.url, users=USERS), tmp_path)
+def test_at_the_ceiling_the_link_that_has_hung_longest_makes_room(gate, redis, relay, clock_skip):
+    proxy = gate(sharing(relay.url, users=USERS), env=clock_skip)
+    skip = skipper(proxy)
     oldest, *others = clients = [proxy.connect("app") for _ in range(MAX_STALLED + 1)]
     hung = []
     for client in clients:
@@ -82,8 +85,9 @@ def test_at_the_ceiling_the_link_that_has_hung_longest_makes_room(gate, redis, r
     assert [client.read() for client in others] == list(range(2, len(clients) + 1))
 
 
-def test_a_stall_that_nobody_meets_costs_no_link(gate, redis, tmp_path):
-    proxy, skip = with_clock(gate, sharing(redis.url, users=USERS), tmp_path)
+def test_a_stall_that_nobody_meets_costs_no_link(gate, redis, clock_skip):
+    proxy = gate(sharing(redis.url, users=USERS), env=clock_skip)
+    skip = skipper(proxy)
     client = proxy.connect("app")
     redis.call("CLIENT", "PAUSE", 600_000, "WRITE")
     stall(redis, client, skip, ["INCR", "n"])
@@ -95,13 +99,14 @@ def test_a_stall_that_nobody_meets_costs_no_link(gate, redis, tmp_path):
     assert links(redis).keys() == before
 
 
-def test_clients_follow_an_address_that_moves_from_a_hung_server(gate, start_redis, tmp_path):
+def test_clients_follow_an_address_that_moves_from_a_hung_server(gate, start_redis, clock_skip):
     old, new = start_redis(unix=True), start_redis(unix=True)
     for server, name in (old, "old"), (new, "new"):
         server.call("SET", "name", name)
     address = old.address.with_name("master")
     address.symlink_to(old.address)
-    proxy, skip = with_clock(gate, sharing(f"unix://{address}", users=USERS), tmp_path)
+    proxy = gate(sharing(f"unix://{address}", users=USERS), env=clock_skip)
+    skip = skipper(proxy)
     caught, idle, *watchers = (proxy.connect("app") for _ in range(5))
     for command in ["WATCH", "n"], ["UNWATCH"]:  # each leaves a spare
         assert [watcher.call(*command) for watcher in watchers] == ["OK"] * 3
@@ -122,8 +127,9 @@ def test_clients_follow_an_address_that_moves_from_a_hung_server(gate, start_red
     assert caught.call("GET", "name") == idle.call("GET", "name") == b"new"
 
 
-def test_an_idle_spare_is_lent_only_if_it_answers(gate, redis, tmp_path):
-    proxy, skip = with_clock(gate, sharing(redis.url, users=USERS), tmp_path)
+def test_an_idle_spare_is_lent_only_if_it_answers(gate, redis, clock_skip):
+    proxy = gate(sharing(redis.url, users=USERS), env=clock_skip)
+    skip = skipper(proxy)
     client = proxy.connect("app")
     assert client.call("BLPOP", "none", 0.001) is None
     skip(1)

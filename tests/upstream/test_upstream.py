@@ -103,8 +103,8 @@ def test_credentials(gate, start_redis, tmp_path):
         "wrong": {**url, "user": "proxy", "password_file": tmp_path / "wrong"},
         "none": url,
     }), "users": {"analyst": {"roles": ["operator"], "upstream_login": {
-        "user": "reports", "password_file": tmp_path / "wrong"}}}}, redis, start=False)
-    proxy.start(env={**os.environ, "UPSTREAM_PASSWORD": PASSWORD})
+        "user": "reports", "password_file": tmp_path / "wrong"}}}}, redis,
+        env={**os.environ, "UPSTREAM_PASSWORD": PASSWORD})
 
     for connection in ("file", "variable", "account"):
         assert_works(proxy, redis, connection)
