@@ -7,7 +7,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from harness import READ, UNRESTRICTED, wait_for
+from harness import READ, UNRESTRICTED
 from harness.process import PROGRAM, TIMEOUT
 from harness.report import Page
 from harness.trail import CARD, MASKS, audit, json_lines, key_of, open_table, verify
@@ -65,7 +65,7 @@ def test_a_lost_link_is_an_unknown_outcome_and_a_crash_is_noted(gate, redis):
     proxy = gate()
     client = proxy.connect("oncall")
     client.send("REASON", "drain it", "BLPOP", "jobs", 0)
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     redis.call("CLIENT", "KILL", "TYPE", "normal")
     [outcome] = proxy.wait_records(outcome="unknown")
     [intent] = proxy.records(event="intent")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import READ, UNRESTRICTED, Closed, pairs, respgate, wait_for
+from harness import READ, UNRESTRICTED, Closed, pairs, respgate
 from harness.issuer import Issuer
 from harness.outcomes import assert_refused
 from harness.rest import wait_for_rest
@@ -77,7 +77,7 @@ def test_a_renewal_inside_multi_keeps_the_transaction_of_the_same_user_only(gate
 
 def test_a_renewal_with_fewer_groups_masks_a_running_tail(gate, redis, issuer):
     client = open_tail(sign_on(gate(policy(issuer)), issuer, protocol=3), "__tail__:s")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     assert client.call("AUTH", issuer.token(groups=["support"])) == "OK"
     redis.call("XADD", "s", "1-1", "card", "4242")
     assert next_message(client)["fields"] == {"card": "••••"}

@@ -183,7 +183,7 @@ def test_its_end_reaches_live_blocked_and_subscribed_clients(gate, redis, clock_
     assert live.call("SET", "a", "x") == "OK"
     subscribed.call("SUBSCRIBE", "news")
     blocked.send("BLPOP", "jobs", 0)
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     set_clock_ahead(clock_skip, 600)
     assert blocked.is_closed() and subscribed.is_closed()
     assert live.call("GET", "a").code == "NOPERM"

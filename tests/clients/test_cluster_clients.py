@@ -120,7 +120,7 @@ def test_libraries_recover_from_a_failover(gate, start_cluster, count_through):
     master, heir = cluster.masters[0], cluster.replicas[0]
     blocked, queue = front.connect("oncall", master), cluster.key_on(master, "queue:")
     blocked.send("BLPOP", queue, 0)
-    wait_for(lambda: master.info("clients")["blocked_clients"] == "1")
+    master.wait_blocked(1)
     master.stop()
     assert blocked.is_closed()
     person = front.proxy.connect("oncall", port=ports[master.id])

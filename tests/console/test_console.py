@@ -137,8 +137,8 @@ def test_a_tail_that_is_left_or_loses_redis_ends(gate, orders):
     proxy = gate(with_console())
     visitor = Visitor(proxy, "oncall")
     with following(visitor):
-        wait_for(lambda: orders.info("clients")["blocked_clients"] == "1", "the tail's read")
-    wait_for(lambda: orders.info("clients")["blocked_clients"] == "0", "its end")
+        orders.wait_blocked(1)  # the tail's read
+    orders.wait_blocked(0)
     with following(visitor) as tail:
         orders.stop()
         assert all(isinstance(reply, Push) for reply in tail.rest())
@@ -167,7 +167,7 @@ def test_a_tail_does_not_let_a_command_hang(shaky_console, orders):
     orders.call("CLIENT", "PAUSE", 60_000, "WRITE")
     try:
         with visitor.open(("SUBSCRIBE", "__tail__:s"), WRITES[0]) as replies:
-            wait_for(lambda: orders.info("clients")["blocked_clients"] == "2", "the write")
+            orders.wait_blocked(2)  # the write
             skip_time(shaky_console.environment, 61)
             assert visitor.profile()["user"] == "oncall"  # which wakes the loop
             assert all(isinstance(reply, Push) for reply in replies.rest())
@@ -181,7 +181,7 @@ def test_a_stop_lets_a_command_in_flight_finish(gate, orders):
     with following(visitor):
         orders.call("CLIENT", "PAUSE", 500, "WRITE")
         with visitor.open(WRITES[0]) as replies:
-            wait_for(lambda: orders.info("clients")["blocked_clients"] == "2", "the write")
+            orders.wait_blocked(2)  # the write
             proxy.stop()
             assert re.fullmatch(rb"\d+-\d+", replies.read())
 

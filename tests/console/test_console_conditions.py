@@ -2,7 +2,7 @@
 
 import hashlib
 
-from harness import READ, Error, Push, wait_for
+from harness import READ, Error, Push
 from harness.cluster import Front
 from harness.console import Visitor, pass_time, with_console
 from harness.sharing import sharing
@@ -57,10 +57,10 @@ def test_a_write_between_the_comparison_and_the_transaction_wins(gate, redis):
     with redis.connect() as other:
         redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
         other.send("HSET", "user:1", "plan", "gold")
-        wait_for(lambda: redis.info("clients")["blocked_clients"] == "1", "the other write")
+        redis.wait_blocked(1)  # the other write
         with clerk.open(*write_if(("HGET", "user:1", "plan"), "free",
                                   "HSET", "user:1", "plan", "pro")) as replies:
-            wait_for(lambda: redis.info("clients")["blocked_clients"] == "2", "the transaction")
+            redis.wait_blocked(2)  # the transaction
             redis.call("CLIENT", "UNPAUSE")
             assert replies.rest() == ["OK", "QUEUED", None]
     assert redis.call("HGET", "user:1", "plan") == b"gold"
@@ -89,7 +89,7 @@ def test_a_deletion_tells_its_progress_and_outlasts_a_minute(gate, redis, clock_
     redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
     with Visitor(proxy, "oncall").open(
             ("REASON", "stale", "GATE", "DELETE", "MATCH", "old:*", "LIMIT", 30)) as replies:
-        wait_for(lambda: redis.info("clients")["blocked_clients"] == "1", "the first batch")
+        redis.wait_blocked(1)  # the first batch
         pass_time(proxy, 61)
         assert replies.read() == [b"progress", 0]
         redis.call("CLIENT", "UNPAUSE")

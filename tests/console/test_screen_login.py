@@ -31,7 +31,7 @@ def test_a_lost_connection_and_an_ended_login_keep_what_was_typed(page, gate, re
     page.fill("Name 1", "note")
     redis.call("CLIENT", "PAUSE", 20_000, "WRITE")
     page.key("Enter")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1", "the write")
+    redis.wait_blocked(1)  # the write
     page.key("Enter")
     redis.call("CLIENT", "UNPAUSE")
     page.see("Appended")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from .process import Daemon, free_port
+from .process import Daemon, free_port, wait_for
 from .resp import Client, Error, pairs
 
 # Debian's redis-tools holds the server under its checker's name, and starts no system service.
@@ -96,6 +96,11 @@ class Redis(Daemon):
 
     def info(self, section="everything"):
         return dict(re.findall(r"(?m)^([^#:\s]+):(.*?)\r$", self.call("INFO", section).decode()))
+
+    def wait_blocked(self, count):
+        """Wait until exactly this many clients are blocked, or held by CLIENT PAUSE."""
+        wait_for(lambda: self.info("clients")["blocked_clients"] == str(count),
+                 f"{count} blocked clients")
 
     def calls(self, command):
         """How often a command, such as "XTRIM" or "XGROUP|SETID", has reached the server."""

@@ -35,6 +35,13 @@ def upgrade(proxy, until="info ready"):
         proxy.process.send_signal(signal.SIGUSR2)
 
 
+def hold_a_write(redis, client):
+    """Leave the client with an INCR in flight, which a stop or an upgrade must wait for."""
+    redis.call("CLIENT", "PAUSE", 60000, "WRITE")
+    client.send("INCR", "k")
+    redis.wait_blocked(1)
+
+
 class Manager(socket.socket):
     """The socket that NOTIFY_SOCKET names. "@" starts an abstract name."""
 

@@ -9,7 +9,7 @@ import functools
 
 import pytest
 
-from harness import READ, wait_for
+from harness import READ
 from harness.crossings import CLOSED, LIMIT, MASK_RULE, SUPPORT, Stage, secret, ticket
 from harness.link_relay import Relay
 from harness.masked import MASK
@@ -120,7 +120,7 @@ class TestMasks:
         reader, blocked, listener = (stage.login("support") for _ in range(3))
         listener("SUBSCRIBE open:news")
         blocked.send("BLPOP open:queue 0")
-        wait_for(lambda: stage.redis.info("clients")["blocked_clients"] == "1")
+        stage.redis.wait_blocked(1)
         link = stage.in_flight(reader, "GET open:text", held="GET")
         stage.reload(masks=[MASK_RULE, {"name": "new", "keys": ["open:*"], "channels": ["open:*"]}])
         link.release()

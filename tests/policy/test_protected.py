@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from harness import READ, UNRESTRICTED, Error, pairs, respgate, wait_for
+from harness import READ, UNRESTRICTED, Error, pairs, respgate
 from harness.cluster import Front
 from harness.learning import grants_of, learn, observed
 from harness.outcomes import assert_refused, assert_replies
@@ -133,7 +133,7 @@ def test_emptying_a_queue_waits_for_an_approval(gate, redis, jobs, policy, prote
 def test_a_pop_with_a_reason_still_blocks(gate, redis):
     oncall = gate(ALL).connect("oncall")
     oncall.send("REASON", "why", "BLPOP", "jobs", 0)
-    wait_for(lambda: int(redis.info("clients")["blocked_clients"]) == 1)
+    redis.wait_blocked(1)
     redis.call("RPUSH", "jobs", "a")
     assert oncall.read() == [b"jobs", b"a"]
 
@@ -141,9 +141,9 @@ def test_a_pop_with_a_reason_still_blocks(gate, redis):
 def test_a_reload_that_protects_a_queue_ends_a_blocked_pop(gate, redis):
     proxy = gate({"users": USERS})
     proxy.connect("writer").send("BLPOP", "jobs", 0)
-    wait_for(lambda: int(redis.info("clients")["blocked_clients"]) == 1)
+    redis.wait_blocked(1)
     reload(proxy, ALL)
-    wait_for(lambda: int(redis.info("clients")["blocked_clients"]) == 0)
+    redis.wait_blocked(0)
 
 
 def test_nobody_is_asked_to_approve_keys_of_several_slots(gate, cluster):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import UNRESTRICTED, Error, wait_for
+from harness import UNRESTRICTED, Error
 from harness.outcomes import assert_refused, assert_replies
 
 DESTRUCTIVE = [
@@ -60,7 +60,7 @@ def test_the_intent_is_on_disk_before_redis_has_the_command(gate, redis):
     proxy = gate()
     client = proxy.connect("oncall")
     client.send("REASON", "drain the queue", "BLPOP", "jobs", 0)
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     proxy.kill()
     [intent] = proxy.records(command="BLPOP")
     assert (intent["event"], intent["user"], intent["keys"], intent["reason"]) == (

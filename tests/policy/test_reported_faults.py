@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness import READ, UNRESTRICTED, Error, Map, encode, password_of, wait_for
+from harness import READ, UNRESTRICTED, Error, Map, encode, password_of
 
 POLICY = {"users": {"app": {"grants": [{"allow": UNRESTRICTED, "keys": ["app:*"]}]},
                     "viewer": {"grants": [{"allow": READ, "keys": ["app:*"]}]}}}
@@ -74,10 +74,10 @@ def test_half_a_transaction_never_runs(proxy, redis):
 def test_a_blocked_client_that_leaves_consumes_nothing(proxy, redis):
     blocked, other = proxy.connect("app"), proxy.connect("app")
     blocked.send("BLPOP", "app:q", 0)
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     assert other.call("LLEN", "app:q") == 0
     blocked.close()
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "0")
+    redis.wait_blocked(0)
     assert other.pipeline(["RPUSH", "app:q", "job"], ["LLEN", "app:q"]) == [1, 1]
 
 

@@ -39,7 +39,7 @@ def test_a_grant_ends_on_time_after_the_clock_was_briefly_ahead(gate, redis, clo
 
     client.send(*command.split())
     if command.startswith("BLPOP"):
-        wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+        redis.wait_blocked(1)
     else:
         client.read()
     set_clock_ahead(clock_skip, HOUR)

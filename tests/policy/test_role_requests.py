@@ -129,7 +129,7 @@ def test_its_end_reaches_all_that_waits(gate, redis, clock, ending):
     listening.call("SUBSCRIBE", "news")
     open_tail(tailing, "__tail__:s")
     assert queued.pipeline(["MULTI"], ["SET", "late", 1]) == ["OK", "QUEUED"]
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "3")
+    redis.wait_blocked(3)
 
     if ending == "reload":
         reload(proxy, policy(role="lead"))
@@ -223,7 +223,7 @@ def test_a_write_whose_role_ends_before_its_reply_still_names_it(gate, redis):
     ticket = grant(support, lead)
     redis.call("CLIENT", "PAUSE", 10000, "WRITE")
     support.send("RPUSH", "late", 1)  # a SET would be paused at its type check, and never sent
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     assert lead.call("GATE", "REVOKE", ticket) == "OK"
     redis.call("CLIENT", "UNPAUSE")
     [record] = proxy.wait_records(event="write", command="RPUSH")

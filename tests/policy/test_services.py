@@ -61,7 +61,7 @@ def test_a_blocked_worker_outlasts_a_freeze(gate, redis):
     proxy = gate(WAITING)
     lead, worker = proxy.connect("lead"), proxy.connect("worker")
     worker.send("BLPOP", "queue", 0)
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     assert lead.pipeline(["GATE", "FREEZE", "deploy"], ["GATE", "THAW", "done"]) == ["OK", "OK"]
     assert lead.call("RPUSH", "queue", "job") == 1 and worker.read() == [b"queue", b"job"]
 

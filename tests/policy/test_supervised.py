@@ -188,7 +188,7 @@ def test_a_transaction_and_a_blocked_pop_meet_a_reload(gate, redis):
 
     approve(agent, lead, "BLPOP jobs 0")
     agent.send("BLPOP", "jobs", 0)
-    wait_for(lambda: int(redis.info("clients")["blocked_clients"]) == 1)
+    redis.wait_blocked(1)
     reload(proxy, {**POLICY, "limits": {"max_clients": 99}})
     redis.call("RPUSH", "jobs", "b", "c")
     assert agent.read() == [b"jobs", b"b"]

@@ -53,7 +53,7 @@ def test_each_command_is_counted_once_by_its_outcome(gate, redis):
     assert [of_main(proxy, name) for name in ("clients", "failed_logins_total")] == [3, 1]
 
     oncall.send_bytes(b"BLPOP queue 0\r\nPING\r\n")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     redis.stop()
     assert oncall.is_closed()
     assert "upstream unavailable" in proxy.connect("oncall").call("GET", "k")
@@ -70,7 +70,7 @@ def test_latency_has_the_wait_for_redis_and_no_blocking_command(gate, redis):
     client = proxy.connect("oncall")
     redis.call("CLIENT", "PAUSE", 60000, "WRITE")
     client.send("INCR", "k")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     assert client.is_silent(0.12)
     redis.call("CLIENT", "UNPAUSE")
     assert (client.read(), client.call("BLPOP", "queue", 0.01)) == (1, None)

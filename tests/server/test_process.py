@@ -18,13 +18,7 @@ from harness.metrics import fetch, monitored
 from harness.preload import skip_time
 from harness.process import PROGRAM, TIMEOUT
 from harness.trail import reload
-from harness.upgrade import Manager
-
-
-def hold_a_write(redis, client):
-    redis.call("CLIENT", "PAUSE", 60000, "WRITE")
-    client.send("INCR", "k")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+from harness.upgrade import Manager, hold_a_write
 
 
 def test_sigterm_lets_commands_in_flight_finish_and_takes_no_more(gate, redis):
@@ -34,7 +28,7 @@ def test_sigterm_lets_commands_in_flight_finish_and_takes_no_more(gate, redis):
     assert queuing.pipeline(("MULTI",), ("INCR", "queued")) == ["OK", "QUEUED"]
     hold_a_write(redis, busy)
     blocked.send("XREAD", "BLOCK", 0, "STREAMS", "s", "$")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "2")
+    redis.wait_blocked(2)
     stranger = proxy.connect()
 
     proxy.process.send_signal(signal.SIGTERM)

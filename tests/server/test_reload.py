@@ -19,10 +19,6 @@ OTHER_PASSWORD = "sha256:" + "ab" * 32
 GUARD = {"users": {"guard": {"grants": [{"allow": [*UNRESTRICTED, "freeze", "admin"]}]}}}
 
 
-def wait_blocked(redis, count):
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == str(count), "blocked clients")
-
-
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -135,7 +131,7 @@ def test_waiting_clients_are_closed_when_their_right_ends(gate, redis, clock_ski
               waiting("SUBSCRIBE", "lost")]
     blocked, subscribed, idle = (waiting("BLPOP", "kept", 0), waiting("SUBSCRIBE", "kept"),
                                  waiting("GET", "lost"))
-    wait_blocked(redis, 3)
+    redis.wait_blocked(3)
     monitor = waiting("MONITOR")
     if cause == "reload":
         reload(proxy, {"users": {"app": {"grants": [lasting]}}})
@@ -143,7 +139,7 @@ def test_waiting_clients_are_closed_when_their_right_ends(gate, redis, clock_ski
         skip_time(clock_skip, 3601)
 
     assert [client.is_closed() for client in (*closed, monitor)] == [True] * 4
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     redis.call("RPUSH", "kept", "v"), redis.call("PUBLISH", "kept", "v")
     assert blocked.read()[-1] == subscribed.read()[-1] == b"v"
     assert_refused(redis, idle, ["GET lost"])
@@ -191,14 +187,14 @@ def test_a_freeze_refuses_every_write_and_closes_blocked_writers(gate, redis):
     consumer.send("XREADGROUP", "GROUP", "g", "c", "BLOCK", 0, "STREAMS", "s", ">")
     follower.send("XREAD", "BLOCK", 0, "STREAMS", "s", "$")
     assert batch.pipeline(("MULTI",), ("INCR", "k")) == ["OK", "QUEUED"]
-    wait_blocked(redis, 3)
+    redis.wait_blocked(3)
     assert proxy.connect("oncall").call("GATE", "FREEZE", "why").code == "NOPERM"
     assert guard.call("GATE", "FREEZE", " ").code == "ERR"
     assert of_main(proxy, "frozen") == 0
 
     assert guard.call("GATE", "FREEZE", "an incident") == "OK"
     assert popper.is_closed() and consumer.is_closed()
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     assert_refused(redis, guard, ["SET k v", "PUBLISH c m", "XACK s g 1-1", "GETEX k PERSIST",
                                   "REASON why FLUSHALL"], saying="frozen")
     assert batch.call("EXEC").code == "EXECABORT" and guard.call("GET", "k") is None

@@ -14,15 +14,9 @@ from harness.process import PROGRAM, TIMEOUT, run
 from harness.rest import wait_for_rest
 from harness.rotation import let_pass
 from harness.trail import verify
-from harness.upgrade import Load, Manager, awaiting, install, upgrade
+from harness.upgrade import Load, Manager, awaiting, hold_a_write, install, upgrade
 
 FAILED = "upgrade failed, and the earlier program goes on"
-
-
-def hold_a_write(redis, client):
-    redis.call("CLIENT", "PAUSE", 60000, "WRITE")
-    client.send("INCR", "k")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
 
 
 def runs(proxy):
@@ -85,7 +79,7 @@ def test_slow_clients_hold_a_newcomer_up_for_a_second_and_a_half(gate, redis, cl
     deaf.send("GET", "large")
     hold_a_write(redis, stuck)
     gone.send("INCR", "gone")
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "2")
+    redis.wait_blocked(2)
     gone.close()
 
     with Client(proxy.port()):  # it never shakes hands

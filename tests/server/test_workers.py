@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import READ, UNRESTRICTED, Client, Closed, Error, encode, pairs, password_of, wait_for
+from harness import READ, UNRESTRICTED, Client, Closed, Error, encode, pairs, password_of
 from harness.large import BLOCK
 from harness.pki import Pki
 from harness.preload import skip_time
@@ -69,7 +69,7 @@ def test_a_freeze_holds_on_every_worker_once_it_is_answered(gate, redis):
     boss = proxy.connect("boss")
     for client in blocked:
         client.send("BLPOP", "jobs", 0)
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "2")
+    redis.wait_blocked(2)
     for _ in range(10):
         assert boss.call("GATE", "FREEZE", "why") == "OK"
         assert codes(race(writers, "INCR", "count")) == ["NOPERM"] * 2

@@ -20,10 +20,6 @@ def script(text):
     return b"".join(encode(*command.split()) for command in text.split("; "))
 
 
-def wait_blocked(server, count):
-    wait_for(lambda: server.info("clients")["blocked_clients"] == str(count))
-
-
 def test_commands_behind_a_blocked_one_wait_their_turn(gate, any_redis):
     client = gate().connect("oncall")
     any_redis.call("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
@@ -38,7 +34,7 @@ def test_commands_behind_a_blocked_one_wait_their_turn(gate, any_redis):
         any_redis.call("DEL", "n")
         client.send_bytes(script(f"ECHO first; {blocking}; NOSUCH; INCR n"))
         assert client.read() == b"first"
-        wait_blocked(any_redis, 1)
+        any_redis.wait_blocked(1)
         assert any_redis.call("EXISTS", "n") == 0
         any_redis.call(*waking.split())
         assert [client.read(), client.read().code, client.read()] == [expected, "ERR", 1]
@@ -50,11 +46,11 @@ def test_what_waits_behind_a_block_is_decided_when_it_is_sent(gate, redis):
     reading, popping, probe = (proxy.connect("oncall") for _ in range(3))
     reading.send_bytes(script("XREAD BLOCK 0 STREAMS s $; SET k 1"))
     popping.send("BLPOP", "q", 0)
-    wait_blocked(redis, 2)
+    redis.wait_blocked(2)
     proxy.rewrite({"environments": {"test": {"mode": "read-only"}}})
     proxy.process.send_signal(signal.SIGHUP)
     assert popping.is_closed()
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     wait_for(lambda: probe.call("PERSIST", "k") != 0)
     redis.call("XADD", "s", "1-1", "f", "a")
     assert reading.read()[0][0] == b"s" and reading.read().code == "NOPERM"
@@ -67,9 +63,9 @@ def test_however_a_blocked_client_leaves_redis_lets_go(gate, redis):
         for waiting in (1, 5000):  # the second is more than the proxy parses ahead
             client = proxy.connect("oncall")
             client.send_bytes(script("BLPOP q 0") + script("INCR n") * waiting)
-            wait_blocked(redis, 1)
+            redis.wait_blocked(1)
             leave(client)
-            wait_blocked(redis, 0)
+            redis.wait_blocked(0)
     proxy.stop()
     assert redis.snapshot() == {}
 
@@ -132,7 +128,7 @@ def test_a_lost_link_closes_only_clients_that_had_something_on_it(gate, redis):
     subscribed.call("SUBSCRIBE", "c")
     tracking.call("CLIENT", "TRACKING", "ON")
     blocked.send_bytes(script("BLPOP q 0; SET never 1"))
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     for kind in ("normal", "pubsub"):
         redis.call("CLIENT", "KILL", "TYPE", kind)
     assert blocked.is_closed() and subscribed.is_closed() and tracking.is_closed()

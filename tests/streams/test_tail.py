@@ -25,10 +25,6 @@ def entry(entry_id, masked=False, lifted=False):
             "masked": [{"field": "card", "method": "redact", "rule": "card"}] * masked}
 
 
-def wait_blocked(redis, count):
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == str(count), "blocked clients")
-
-
 @both_protocols
 def test_a_tail_follows_from_now_and_disturbs_nothing(gate, any_redis, protocol):
     redis = any_redis
@@ -56,7 +52,7 @@ def test_a_tail_follows_from_now_and_disturbs_nothing(gate, any_redis, protocol)
     assert redis.call("XINFO", "GROUPS", "s") == redis.call("XINFO", "GROUPS", "twin")
     assert redis.call("XPENDING", "s", "workers") == redis.call("XPENDING", "twin", "workers")
     client.close()
-    wait_blocked(redis, 0)
+    redis.wait_blocked(0)
     proxy.stop()
     assert sum(record["count"] for record in proxy.records(event="read", outcome="ok")) == 251
 
@@ -91,7 +87,7 @@ def test_a_tail_stops_and_its_resume_channel_misses_nothing(gate, redis, clock, 
     clock.advance(1000)
     assert next_message(client) == {
         "status": "stopped", "why": "quiet_for", "count": 2, "resume": "__tail_after__:6-1:s"}
-    wait_blocked(redis, 0)
+    redis.wait_blocked(0)
 
 
 def test_a_tail_needs_the_right_to_read_its_stream(gate, redis):
@@ -119,7 +115,7 @@ def test_a_tail_needs_the_right_to_read_its_stream(gate, redis):
 def test_a_new_rule_reaches_an_open_tail(gate, redis):
     proxy = gate()
     client = open_tail(proxy.connect("support1"), "__tail__:s")
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     reload(proxy, MASKED)
     add(redis, "1-1")
     assert next_message(client) == entry("1-1", masked=True)
@@ -142,7 +138,7 @@ def test_tails_and_channels_share_a_client(gate, redis, protocol):
     assert client.call("UNSUBSCRIBE", "__tail__:s") == [b"unsubscribe", b"__tail__:s", 0]
     open_tail(client, "__tail__:s")
     assert client.call("RESET") == "RESET"
-    wait_blocked(redis, 0)
+    redis.wait_blocked(0)
 
 
 def test_a_client_follows_at_most_sixteen(gate, redis):
@@ -150,7 +146,7 @@ def test_a_client_follows_at_most_sixteen(gate, redis):
     client = gate().connect("support1")
     assert "at most 16" in client.call("SUBSCRIBE", *channels)
     client.send("SUBSCRIBE", *channels[:16])
-    wait_blocked(redis, 16)
+    redis.wait_blocked(16)
 
 
 def test_a_librarys_subscriber_gets_any_bytes_as_json(gate, redis):
@@ -165,7 +161,7 @@ def test_a_librarys_subscriber_gets_any_bytes_as_json(gate, redis):
 def test_a_tail_ends_with_its_server(gate, redis):
     proxy = gate()
     client = open_tail(proxy.connect("support1"), "__tail__:s")
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     redis.stop()
     with pytest.raises(Closed):
         next_message(client)
@@ -241,7 +237,7 @@ def test_an_xread_that_outwaits_the_lapse_gets_no_stored_value(gate, redis, cloc
     proxy = gate(LAPSING, env=clock.environment)
     client = proxy.connect("oncall")
     client.send("XREAD", "BLOCK", 0, "STREAMS", "s", "$")
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     clock.advance(1000)
     add(redis, "1-1")
     assert "GATE RESUME" in client.read()

@@ -73,7 +73,7 @@ def test_clients_recover_when_the_master_dies(start_redis, start_sentinels, gate
     assert service.incr("n") == 1 and person.call("SELECT", 1) == "OK"
     assert person.call("SET", "k", "kept") == "OK"
     blocked.send("BLPOP", "queue", 0)
-    wait_for(lambda: master.info("clients")["blocked_clients"] == "1")
+    master.wait_blocked(1)
     wait_for(lambda: len(replica.info("keyspace")) == 2)
 
     master.stop()

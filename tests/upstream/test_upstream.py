@@ -144,7 +144,7 @@ def test_a_restart_closes_only_the_clients_that_lost_something(gate, redis):
         assert not isinstance(losers[-1].call(*command), Error)
     losers.append(proxy.connect("oncall"))
     losers[-1].send("BLPOP", "queue", 0)
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
 
     redis.restart()
     assert [client.is_closed() for client in losers] == [True] * 4
@@ -159,7 +159,7 @@ def test_a_command_on_a_dead_link_is_never_resent(gate, redis):
     client = proxy.connect("oncall")
     redis.call("CLIENT", "PAUSE", 60000, "WRITE")
     client.send_bytes(encode("EXISTS", "count") + encode("INCR", "count"))
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == "1")
+    redis.wait_blocked(1)
     redis.restart()
 
     assert client.read() == 0
