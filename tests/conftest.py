@@ -21,6 +21,7 @@ import pytest
 from harness.cluster import Cluster
 from harness.disks import disk, shaky, shim, stocked  # noqa: F401
 from harness.gate import Gate
+from harness.issuer import Issuer
 from harness.pki import Pki
 from harness.preload import StoppedClock, preloading
 from harness.provider import Provider
@@ -125,6 +126,13 @@ def provider(tmp_path_factory, pki):
         yield server
     finally:
         server.stop()
+
+
+@pytest.fixture
+def issuer():
+    """A scripted identity provider. See Issuer."""
+    with Issuer() as started:
+        yield started
 
 
 @pytest.fixture

@@ -6,18 +6,12 @@ import json
 import pytest
 
 from harness import respgate
-from harness.issuer import AUDIENCE, Issuer, Key
+from harness.issuer import AUDIENCE, Key
 
 NAMES = (f"name{number}" for number in itertools.count())
 SUPPORT = {"support": ["reader"]}
 OTHER_CLIENT = "ID token of another client"
 WRONG_KIND = "token type not allowed"
-
-
-@pytest.fixture
-def issuer():
-    with Issuer() as started:
-        yield started
 
 
 def expect(gate, redis, sso, accepted, refused=None):

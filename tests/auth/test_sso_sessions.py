@@ -3,7 +3,6 @@
 import pytest
 
 from harness import READ, UNRESTRICTED, Closed, pairs, respgate
-from harness.issuer import Issuer
 from harness.outcomes import assert_refused
 from harness.rest import wait_for_rest
 from harness.streams import next_message, open_tail
@@ -11,12 +10,6 @@ from harness.trail import reload
 
 GROUPS = {"support": ["reader"], "oncall": ["operator"]}
 MASKS = [{"name": "card", "keys": "s", "channels": "news"}]
-
-
-@pytest.fixture
-def issuer():
-    with Issuer() as issuer:
-        yield issuer
 
 
 def policy(issuer, **settings):

@@ -3,7 +3,6 @@
 import hmac
 import itertools
 import json
-import signal
 import time
 
 import pytest
@@ -11,14 +10,9 @@ from cryptography.hazmat.primitives import serialization
 
 from harness import Error, password_of, wait_for
 from harness.issuer import DISCOVERY, Issuer, Key, base64url
+from harness.trail import reload
 
 NAMES = (f"name{number}" for number in itertools.count())
-
-
-@pytest.fixture
-def issuer():
-    with Issuer() as started:
-        yield started
 
 
 def sso(issuer, **changes):
@@ -43,13 +37,6 @@ def causes(proxy):
     """Stop the proxy, which writes the failures that it has folded, and return their causes."""
     proxy.stop()
     return {record["note"] for record in proxy.records(event="login", outcome="refused")}
-
-
-def reload(proxy, policy):
-    before = len(proxy.records(event="policy"))
-    proxy.rewrite(policy)
-    proxy.process.send_signal(signal.SIGHUP)
-    proxy.wait_records(before + 1, event="policy")
 
 
 def test_every_algorithm_logs_in(gate, issuer):
