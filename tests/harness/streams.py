@@ -1,6 +1,7 @@
 """A stream with work in flight, and the replies of GATE and the tail as plain Python values."""
 
 import json
+import signal
 
 from .resp import Error, pairs
 
@@ -35,9 +36,25 @@ def plain(reply, name=None):
     return [plain(item, None if name in _LISTS_OF_MAPS else name) for item in reply]
 
 
+def members(reply):
+    """As plain(), but the values stay as they came."""
+    assert not isinstance(reply, Error), reply
+    return {name.decode(): value for name, value in pairs(reply)}
+
+
 def ask(client, *words):
     """Send GATE with these words, and return its map."""
     return plain(client.call("GATE", *words))
+
+
+def leave_in_the_middle(redis, leaver, stayer, words):
+    """While Redis hangs, both clients send GATE with these words. One leaves, and Redis dies."""
+    redis.process.send_signal(signal.SIGSTOP)
+    for client in (leaver, stayer):
+        client.send("GATE", *words.split())
+    leaver.close()
+    assert stayer.is_silent()
+    redis.stop()
 
 
 def without_keys(counts):

@@ -1,14 +1,13 @@
 """GATE's subcommands for finding, reading and explaining."""
 
 import random
-import signal
 
 import pytest
 
 from harness import READ, Error, Map, pairs
 from harness.gate import TUNED
 from harness.outcomes import assert_refused
-from harness.streams import ask, fill, plain
+from harness.streams import ask, fill, leave_in_the_middle, plain
 
 both_protocols = pytest.mark.parametrize("protocol", [2, 3])
 POLICY = {
@@ -248,12 +247,7 @@ def test_either_side_may_leave_in_the_middle(gate, redis, words):
     proxy = gate()
     leaver, stayer = proxy.connect("oncall"), proxy.connect("oncall")
     assert leaver.call("XLEN", "s") == stayer.call("XLEN", "s") == 8
-    redis.process.send_signal(signal.SIGSTOP)
-    for client in (leaver, stayer):
-        client.send("GATE", *words.split())
-    leaver.close()
-    assert stayer.is_silent()
-    redis.stop()
+    leave_in_the_middle(redis, leaver, stayer, words)
     # With shared links it may still have been waiting for a link of its own, with nothing sent.
     assert stayer.is_closed() or (TUNED and "upstream unavailable" in stayer.read())
     assert "upstream unavailable" in proxy.connect("oncall").call("GATE", *words.split())

@@ -11,12 +11,12 @@ from pathlib import Path
 import msgpack
 import pytest
 
-from harness import READ, UNRESTRICTED, Error, encode, pairs, respgate
+from harness import READ, UNRESTRICTED, Error, encode, respgate
 from harness.cluster import Front, migrate
 from harness.masked import MASK
 from harness.outcomes import assert_refused
 from harness.process import run
-from harness.streams import ask
+from harness.streams import ask, members
 
 both_protocols = pytest.mark.parametrize("protocol", [2, 3])
 CARD = b"4242424242424242"
@@ -25,11 +25,6 @@ MASKS = {"masks": [{"name": "all", "keys": "m:*"},
                    {"name": "card", "keys": "d:*", "paths": "$.card", "decode": True}]}
 READS = {"string": "GET", "hash": "HSCAN", "list": "LRANGE", "set": "SSCAN", "zset": "ZRANGE",
          "stream": "XRANGE"}
-
-
-def members(reply):
-    assert not isinstance(reply, Error), reply
-    return {name.decode(): value for name, value in pairs(reply)}
 
 
 def view(client, *words, reason=()):

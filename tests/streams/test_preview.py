@@ -1,14 +1,13 @@
 """GATE STREAM shows a stream as it is, and an exact GATE PREVIEW is what the command then does."""
 
 import random
-import signal
 
 import pytest
 
 from harness import UNRESTRICTED, Error
 from harness.cluster import Front
 from harness.outcomes import assert_refused
-from harness.streams import ask, fill, plain, without_keys
+from harness.streams import ask, fill, leave_in_the_middle, plain, without_keys
 
 POLICY = {"users": {"looker": {"record": "all", "grants": [
     {"allow": "view", "keys": ["s*", "k"]}, {"deny": "view", "keys": "secret"}]}}}
@@ -254,11 +253,6 @@ def test_either_side_may_leave_in_the_middle(gate, redis, words):
     proxy = gate()
     leaver, stayer = proxy.connect("oncall"), proxy.connect("oncall")
     assert preview(leaver, TRIM) == preview(stayer, TRIM) == TRIMMED
-    redis.process.send_signal(signal.SIGSTOP)
-    for client in (leaver, stayer):
-        client.send("GATE", *words.split())
-    leaver.close()
-    assert stayer.is_silent()
-    redis.stop()
+    leave_in_the_middle(redis, leaver, stayer, words)
     assert stayer.is_closed()
     assert "upstream unavailable" in proxy.connect("oncall").call("GATE", *words.split())

@@ -5,21 +5,17 @@ import re
 
 import pytest
 
-from harness import READ, UNRESTRICTED, Error, catalog, masked, pairs, wait_for
+from harness import READ, UNRESTRICTED, catalog, masked, wait_for
 from harness.cluster import Front, migrate
 from harness.mask_sweep import DATA, assert_nothing_written_down, try_data_commands
 from harness.stream_sweep import sweep
+from harness.streams import members
 from harness.trail import CARD, MASKS
 
 MASK = "••••"
 ROOT = {"users": {"root": {"grants": [{"allow": [*UNRESTRICTED, "scripts", "admin"]}]}}}
 APPROVALS = {"environments": {"test": {"approvals": 1}},
              "users": {**ROOT["users"], "lead": {"grants": [{"allow": [*READ, "approve"]}]}}}
-
-
-def members(reply):
-    assert not isinstance(reply, Error), reply
-    return {name.decode(): value for name, value in pairs(reply)}
 
 
 def test_no_data_command_gives_a_secret_away(gate, cluster):
