@@ -10,7 +10,7 @@ import pytest
 
 from harness import Client, StartFailed, encode, password_of
 from harness.calls import WRITES, following, next_message, port_of
-from harness.console import Visitor, with_console
+from harness.console import Visitor, pass_time, with_console
 from harness.metrics import fetch, monitored
 from harness.trail import reload
 
@@ -31,8 +31,8 @@ def test_a_reload_adds_moves_and_removes_the_console(gate):
     assert visitor.post(("PING",)).status == 401
 
 
-def test_ceilings(gate, orders):
-    proxy = gate(with_console({"limits": {"handshake_timeout": "1s"}}))
+def test_ceilings(gate, orders, clock_skip):
+    proxy = gate(with_console({"limits": {"handshake_timeout": "5m"}}), env=clock_skip)
     visitor, tls = Visitor(proxy, "oncall"), proxy.pki.context()
     start = b"POST /api/login HTTP/1.1\r\nHost: x\r\n"
     for request, status in [(start + b"Content-Length: 1114113\r\n\r\n", b"413"),
@@ -44,7 +44,9 @@ def test_ceilings(gate, orders):
     with Client(port_of(proxy)) as plain, Client(port_of(proxy), tls) as trickler:
         plain.send_bytes(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
         trickler.send_bytes(start)
-        assert plain.is_closed() and trickler.is_closed()
+        assert plain.is_closed() and trickler.is_silent(0)
+        pass_time(proxy, 300)
+        assert trickler.is_closed()
 
     with following(visitor) as tail, contextlib.ExitStack() as idlers:
         for _ in range(600):

@@ -102,6 +102,7 @@ def test_commands_may_share_a_packet_with_the_longest_header(gate):
 def test_a_broken_or_slow_header_closes_that_client_alone(gate, redis):
     proxy = gate(behind(plaintext=True))
     bystander = log_in(relayed(proxy, V1))
+    assert bystander.call("DBSIZE") == 0  # opens its link, which the short timeout would bind too
     attempt = encode("AUTH", "oncall", password_of("oncall")) + encode("SET", "k", 1)
     for header in BROKEN:
         assert relayed(proxy, header + attempt).is_closed(5), header
