@@ -206,8 +206,12 @@ $(BUILD)/bench/name_clients.so: bench/name_clients.c
 	@mkdir -p $(@D)
 	@$(CC) $(LANGUAGE) -O2 $(WARNINGS) $(WERROR) -shared -fPIC -o $@ $<
 
-$(UNIT_TESTS): %: %.o $(BUILD)/librespgate.a
+$(UNIT_TESTS): %: %.o
 	@$(LINK) $(shell pkg-config --libs cmocka)
+
+# The archive is named last, as it must follow every object that draws on it.
+$(addprefix $(BUILD)/tests/unit/test_audit_,list store writer): $(BUILD)/tests/unit/audit_support.o
+$(UNIT_TESTS): $(BUILD)/librespgate.a
 
 $(FUZZERS:%=$(BUILD)/tests/fuzz/fuzz_%): %: %.o $(BUILD)/tests/fuzz/support.o $(BUILD)/librespgate.a
 	@$(LINK) -fsanitize=fuzzer -Wl,--wrap=loader_read_file

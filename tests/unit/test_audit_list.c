@@ -1,20 +1,12 @@
 /* respgate audit list, run in a child process against a store that this one is writing. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <openssl/pem.h>
-
-#include "audit/writer.h"
 #include "proxy/cli/cli.h"
+#include "tests/unit/audit_support.h"
 
 struct run {
     pid_t child;
@@ -32,20 +24,14 @@ static void append(struct audit_writer *writer, struct audit_record record, cons
 {
     struct slice name = slice_of(key);
     record.keys = (struct audit_list){&name, 1};
-    uint64_t seq = audit_writer_append(writer, &record, AUDIT_URGENT, NULL);
-    for (int i = 0; i < 20000 && audit_writer_durable(writer) < seq; i++)
-        usleep(1000);
+    await_durable(writer, audit_writer_append(writer, &record, AUDIT_URGENT, NULL));
 }
 
 static int write_store(void **state)
 {
     static struct fixture fixture = {.folder = P_tmpdir "/respgate-list-XXXXXX"};
     assert_int_equal(chdir(mkdtemp(fixture.folder)), 0);
-    FILE *pem = fopen("key", "w");
-    EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
-    PEM_write_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL);
-    EVP_PKEY_free(key);
-    fclose(pem);
+    write_key("key");
 
     struct error error;
     fixture.writer = audit_writer_open(

@@ -1,201 +1,20 @@
-/* The writer against a real store, read back through the pager and through bare LMDB. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <endian.h>
+/* The writer against a real store, read back through the pager. */
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <jansson.h>
-#include <lmdb.h>
-#include <openssl/pem.h>
-#include <openssl/sha.h>
-
-#include "audit/store/guard.h"
 #include "audit/store/pager.h"
-#include "audit/store/prefill.h"
-#include "audit/writer.h"
 #include "policy/base/rfc3339.h"
-#include "policy/base/text.h"
-
-#define assert_contains(text, part) assert_non_null(strstr(text, part))
-
-static const struct audit_record GET = {.event = EVENT_READ, .user = "support1", .command = "GET"};
-
-static struct buffer warnings; /* read only after the audit thread has ended */
-
-static struct sigaction guards_handler; /* for SIGBUS, which cmocka takes over for each test */
-
-static void keep_warning(void *context, const char *text)
-{
-    buffer_format(context, "%s\n", text);
-}
-
-static void write_key(const char *path)
-{
-    EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
-    FILE *file = fopen(path, "w");
-    assert_true(PEM_write_PrivateKey(file, key, NULL, NULL, 0, NULL, NULL));
-    fclose(file);
-    EVP_PKEY_free(key);
-}
-
-static int enter_folder(void **state)
-{
-    *state = strdup(P_tmpdir "/respgate-audit-XXXXXX");
-    assert_int_equal(chdir(mkdtemp(*state)), 0);
-    write_key("key");
-    return 0;
-}
-
-static int remove_folder(void **state)
-{
-    const char *names[] = {"key",           "store/data.mdb", "store/lock.mdb",
-                           "store/ballast", "store",          *state};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        remove(names[i]);
-    free(*state);
-    buffer_free(&warnings);
-    return 0;
-}
-
-static struct audit_writer *try_open(uint64_t max_size, struct error *error)
-{
-    struct audit_settings settings = {.path = "store",
-                                      .signing_key = "key",
-                                      .max_size = max_size,
-                                      .on_warning = keep_warning,
-                                      .context = &warnings};
-    return audit_writer_open(&settings, error);
-}
-
-static struct audit_writer *open_writer(uint64_t max_size)
-{
-    struct error error;
-    struct audit_writer *writer = try_open(max_size, &error);
-    if (!writer)
-        fail_msg("%s", error.text);
-    return writer;
-}
-
-static void close_writer(struct audit_writer *writer)
-{
-    struct error error;
-    if (!audit_writer_close(writer, &error))
-        fail_msg("%s", error.text);
-}
-
-static void assert_open_refused(const char *why)
-{
-    struct error error;
-    assert_null(try_open(MIB, &error));
-    assert_contains(error.text, why);
-}
-
-static void await_durable(struct audit_writer *writer, uint64_t seq)
-{
-    for (int i = 0; i < 20000 && audit_writer_durable(writer) < seq; i++)
-        usleep(1000);
-    assert_true(audit_writer_durable(writer) >= seq);
-}
+#include "tests/unit/audit_support.h"
 
 static void await_state(struct audit_writer *writer, enum audit_state state)
 {
     for (int i = 0; i < 20000 && audit_writer_state(writer) != state; i++)
         usleep(1000);
     assert_int_equal(audit_writer_state(writer), state);
-}
-
-static const char *text_of(json_t *trail, size_t seq, const char *member)
-{
-    const char *text = json_string_value(json_object_get(json_array_get(trail, seq - 1), member));
-    return text ? text : "";
-}
-
-static void check_hash(struct slice line, unsigned char hash[32], const char *claimed)
-{
-    struct buffer input = {0};
-    buffer_append(&input, (struct slice){(char *)hash, 32});
-    buffer_append(&input, slice_first(line, line.length - strlen(",\"hash\":\"\"}") - 64));
-    buffer_append_byte(&input, '}');
-    SHA256((unsigned char *)input.data, buffer_length(&input), hash);
-    buffer_truncate(&input, 0);
-    text_append_hex(&input, hash, 32);
-    assert_string_equal(buffer_string(&input), claimed);
-    buffer_free(&input);
-}
-
-/* Every record, having checked the numbering, the times and the chain. */
-static json_t *read_trail(void)
-{
-    struct error error;
-    struct buffer lines = {0};
-    struct pager *pager = pager_open("store", &error);
-    assert_non_null(pager);
-    for (uint64_t after = 0, before = 1; after != before;) {
-        before = after;
-        assert_true(pager_next_page(pager, &after, &lines, &error));
-    }
-    pager_close(pager);
-
-    json_t *trail = json_array();
-    unsigned char hash[32] = {0};
-    struct slice rest = buffer_slice(&lines);
-    for (struct slice line; slice_split(&rest, '\n', &line);) {
-        json_t *record = json_loadb(line.data, line.length, JSON_REJECT_DUPLICATES, NULL);
-        assert_int_equal(json_array_append_new(trail, record), 0);
-        size_t seq = json_array_size(trail);
-        assert_int_equal(json_integer_value(json_object_get(record, "seq")), seq);
-        assert_true(strcmp(text_of(trail, seq - 1, "time"), text_of(trail, seq, "time")) <= 0);
-        check_hash(line, hash, text_of(trail, seq, "hash"));
-    }
-    buffer_free(&lines);
-    return trail;
-}
-
-static void assert_trail_length(size_t length)
-{
-    json_t *trail = read_trail();
-    assert_int_equal(json_array_size(trail), length);
-    json_decref(trail);
-}
-
-/* Flips the last byte but `back` of a stored value, or deletes the value if `back` is negative. */
-static void tamper(const char *table, MDB_val key, int back)
-{
-    MDB_env *env;
-    MDB_txn *txn;
-    MDB_dbi dbi;
-    MDB_val value;
-    mdb_env_create(&env);
-    mdb_env_set_maxdbs(env, 3);
-    assert_int_equal(mdb_env_open(env, "store", 0, 0600), 0);
-    assert_int_equal(mdb_txn_begin(env, NULL, 0, &txn), 0);
-    assert_int_equal(mdb_dbi_open(txn, table, 0, &dbi), 0);
-    assert_int_equal(mdb_get(txn, dbi, &key, &value), 0);
-    char copy[512];
-    value.mv_data = memcpy(copy, value.mv_data, value.mv_size);
-    if (back >= 0) {
-        char *byte = &copy[value.mv_size - 1 - (size_t)back];
-        *byte = *byte == '0' ? '1' : '0';
-    }
-    assert_int_equal(back < 0 ? mdb_del(txn, dbi, &key, NULL) : mdb_put(txn, dbi, &key, &value, 0),
-                     0);
-    assert_int_equal(mdb_txn_commit(txn), 0);
-    mdb_env_close(env);
-}
-
-static void tamper_with_record(uint64_t seq, int back)
-{
-    tamper("records", (MDB_val){8, &(uint64_t){htobe64(seq)}}, back);
 }
 
 static void test_the_chain_goes_on_after_reopening(void **state)
@@ -240,122 +59,6 @@ static void test_a_crash_keeps_what_was_durable_and_is_noted(void **state)
     assert_string_equal(text_of(trail, 2, "command"), "GET");
     assert_contains(text_of(trail, 3, "note"), "unclean");
     json_decref(trail);
-}
-
-static void test_a_store_has_one_owner_and_one_key(void **state)
-{
-    struct audit_writer *writer = open_writer(MIB);
-    assert_open_refused("in use by another respgate");
-    close_writer(writer);
-    write_key("key");
-    assert_open_refused("signed by another key");
-    assert_int_equal(truncate("key", 30), 0);
-    assert_open_refused("not an unencrypted Ed25519 private key");
-    assert_trail_length(2);
-}
-
-static void test_a_tampered_end_is_not_signed_again(void **state)
-{
-    close_writer(open_writer(MIB));
-    tamper_with_record(2, 3);
-    assert_open_refused("last record does not match");
-    tamper_with_record(2, -1);
-    assert_open_refused("last record does not match");
-    tamper("meta", (MDB_val){4, "head"}, 140);
-    assert_open_refused("signature is false");
-    tamper("meta", (MDB_val){4, "head"}, -1);
-    assert_open_refused("head is missing");
-}
-
-static void test_a_truncated_store_is_refused(void **state)
-{
-    sigaction(SIGBUS, &guards_handler, NULL);
-    close_writer(open_writer(MIB));
-    struct stat file;
-    assert_int_equal(stat("store/data.mdb", &file), 0);
-    for (off_t size = file.st_size - 2048; size >= 0; size -= 2048) {
-        struct error error;
-        assert_int_equal(truncate("store/data.mdb", size), 0);
-        assert_open_refused("truncated");
-        assert_null(pager_open("store", &error));
-        assert_contains(error.text, "truncated");
-    }
-}
-
-/* A commit that takes new pages and frees them again, with nothing to lengthen the file after it.
- * Returns whether that left the file short. */
-static bool commit_unwritten_pages(size_t length)
-{
-    struct store store;
-    struct error error;
-    MDB_txn *txn;
-    struct stat file;
-    MDB_val key = {7, "scratch"}, value = {length, NULL};
-    assert_true(store_open(&store, "store", 64 * MIB, &error));
-    assert_int_equal(mdb_txn_begin(store.env, NULL, 0, &txn), 0);
-    assert_int_equal(mdb_put(txn, store.meta, &key, &value, MDB_RESERVE), 0);
-    assert_int_equal(mdb_del(txn, store.meta, &key, NULL), 0);
-    assert_int_equal(mdb_txn_commit(txn), 0);
-    assert_int_equal(fstat(store.file, &file), 0);
-    bool is_short = (uint64_t)file.st_size < store_extent(&store);
-    store_close(&store);
-    return is_short;
-}
-
-static void test_a_store_that_ends_in_unwritten_free_pages_opens(void **state)
-{
-    close_writer(open_writer(64 * MIB));
-    for (size_t length = 16 * KIB; !commit_unwritten_pages(length); length *= 2)
-        assert_true(length < 8 * MIB);
-    assert_trail_length(2);
-    close_writer(open_writer(64 * MIB));
-    assert_trail_length(4);
-}
-
-static off_t size_after_quick_commits(size_t batch_length, uint64_t max_size)
-{
-    struct store store;
-    struct prefill prefill = {0};
-    struct error error;
-    struct stat file;
-    assert_true(store_open(&store, "store", MIB, &error));
-    for (int i = 0; i < 1000; i++)
-        prefill_prepare(&prefill, &store, batch_length, max_size);
-    assert_int_equal(fstat(store.file, &file), 0);
-    store_close(&store);
-    return file.st_size;
-}
-
-static void test_zeros_ahead_are_bounded_and_the_trail_grows_into_them(void **state)
-{
-    close_writer(open_writer(MIB));
-    off_t bare = size_after_quick_commits(MIB, MIB);
-    assert_true(bare < (off_t)(128 * KIB));
-    assert_int_equal(size_after_quick_commits(100, 256 * KIB), bare);
-    assert_int_equal(size_after_quick_commits(100, MIB), bare + (off_t)(256 * KIB));
-
-    struct audit_writer *writer = open_writer(MIB);
-    for (int i = 0; i < 100; i++)
-        await_durable(writer, audit_writer_append(writer, &GET, AUDIT_URGENT, NULL));
-    close_writer(writer);
-    assert_int_equal(size_after_quick_commits(MIB, MIB), bare + (off_t)(256 * KIB));
-    assert_trail_length(104);
-}
-
-static void test_a_header_whose_size_overflows_is_refused(void **state)
-{
-    close_writer(open_writer(MIB));
-    const long last_page_offset = 136; /* in each of LMDB's two headers */
-    FILE *file = fopen("store/data.mdb", "r+");
-    for (long page = 0; page < 2; page++) {
-        fseek(file, page * sysconf(_SC_PAGESIZE) + last_page_offset, SEEK_SET);
-        fwrite(&(uint64_t){(1ULL << 60) + 3}, sizeof(uint64_t), 1, file);
-    }
-    fclose(file);
-    struct error error;
-    assert_null(pager_open("store", &error));
-    assert_contains(error.text, "truncated");
-    assert_open_refused("truncated");
 }
 
 static void test_freezes_outlast_a_restart(void **state)
@@ -527,23 +230,11 @@ static void test_long_records_keep_their_place_among_short_ones(void **state)
     json_decref(trail);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, enter_folder, remove_folder)
-
 int main(void)
 {
-    guard_enter("store");
-    guard_leave();
-    sigaction(SIGBUS, NULL, &guards_handler);
-
     const struct CMUnitTest tests[] = {
         TEST(test_the_chain_goes_on_after_reopening),
         TEST(test_a_crash_keeps_what_was_durable_and_is_noted),
-        TEST(test_a_store_has_one_owner_and_one_key),
-        TEST(test_a_tampered_end_is_not_signed_again),
-        TEST(test_a_truncated_store_is_refused),
-        TEST(test_a_store_that_ends_in_unwritten_free_pages_opens),
-        TEST(test_zeros_ahead_are_bounded_and_the_trail_grows_into_them),
-        TEST(test_a_header_whose_size_overflows_is_refused),
         TEST(test_freezes_outlast_a_restart),
         TEST(test_closing_records_the_open_folds),
         TEST(test_threads_share_one_sequence_that_can_be_bisected),
