@@ -33,6 +33,13 @@ def wait_shipped(proxy, siem):
     return siem.taken().decode()
 
 
+def start_and_ship(proxy, siem):
+    """The record of its policy, a start's last, can reach the disk after the proxy is ready."""
+    proxy.start()
+    wait_for(lambda: proxy.records()[-1]["event"] == "policy", "the policy's record")
+    return wait_shipped(proxy, siem)
+
+
 def shipping(siem, **settings):
     return {**monitored(), "notify": {"siem": {"format": "records", "url": siem.url}}, **settings}
 
@@ -59,14 +66,12 @@ def test_shipped_lines_verify_through_kills_and_outages(gate, receiver):
     siem.script = [400, GARBAGE]
     siem.answer = lambda body: 413 if len(body) > 500_000 else 200
     siem.listen()
-    proxy.start()
-    wait_shipped(proxy, siem)
+    start_and_ship(proxy, siem)
     assert scrape(proxy)['notify_failures_total{target="siem"}'] == 3
     assert run(PROGRAM, "notify", "test", "siem", "-c", proxy.path).returncode == 0
     proxy.stop()
     before = len(siem.posts)
-    proxy.start()
-    lines = wait_shipped(proxy, siem)
+    lines = start_and_ship(proxy, siem)
     assert json.loads(siem.posts[before].body.splitlines()[0])["event"] == "stop"
 
     last = proxy.records()[-1]["seq"]
