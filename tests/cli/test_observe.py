@@ -109,7 +109,8 @@ def test_keyspace_notifications_still_arrive(gate, start_redis):
 
 
 @pytest.mark.parametrize("pattern, secrets, learned", [
-    ("/0.celery.pidbox", ["*@*.*"], "/*.celery.pidbox"), ("/?.celery.*", ["sess:*"], "/*.celery.*")])
+    ("/0.celery.pidbox", ["*@*.*"], "/*.celery.pidbox"),
+    ("/?.celery.*", ["sess:*"], "/*.celery.*")])
 def test_a_pattern_that_got_no_message_while_observed_still_reads_unmasked(gate, redis, pattern,
                                                                            secrets, learned):
     proxy = gate(observed({"masks": [{"name": "all", "channels": "*"}],

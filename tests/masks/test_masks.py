@@ -2,31 +2,20 @@
 
 import contextlib
 import re
-import signal
 import socket
 import threading
 import types
 
 import pytest
 
-from harness import READ, Closed, Error, catalog, encode, masked, pairs, wait_for
+from harness import READ, Closed, Error, catalog, encode, masked, pairs
 from harness.masked import MASK, leaves
+from harness.trail import reload
 
 SECRET = b"Kanarienvogel"
 RULE = {"name": "private", "keys": ["private:*"], "channels": ["private:*"]}
 WRITER = {"grants": [{"allow": [*READ, "write"]}]}
 POLICY = {"masks": [RULE], "users": {"writer": WRITER}}
-
-
-def wait_blocked(redis, count):
-    wait_for(lambda: redis.info("clients")["blocked_clients"] == str(count), "blocked clients")
-
-
-def reload(proxy, policy):
-    loaded = len(proxy.wait_records(event="policy"))
-    proxy.rewrite(policy)
-    proxy.process.send_signal(signal.SIGHUP)
-    proxy.wait_records(loaded + 1, event="policy")
 
 
 # A command that blocks on keys A and B, and one that stores SECRET in key K.
@@ -52,7 +41,7 @@ def test_a_blocked_client_is_masked_by_the_key_that_wakes_it(gate, any_redis, ru
             client = proxy.connect("writer", protocol)
             client.send(*(keys.get(word, word) for word in command.split()))
             waiting.append((client, keys[waker], store))
-    wait_blocked(any_redis, len(waiting))
+    any_redis.wait_blocked(len(waiting))
     if rule_comes_late:
         reload(proxy, POLICY)
 
@@ -70,10 +59,10 @@ def test_a_late_rule_closes_a_client_that_is_blocked_in_a_copy(gate, redis):
     proxy = gate({**POLICY, "masks": None})
     client = proxy.connect("writer")
     client.send("BLMOVE", "private:list", "open:list", "LEFT", "LEFT", 0)
-    wait_blocked(redis, 1)
+    redis.wait_blocked(1)
     reload(proxy, POLICY)
     assert client.is_closed()
-    wait_blocked(redis, 0)
+    redis.wait_blocked(0)
     redis.call("RPUSH", "private:list", SECRET)
     assert redis.call("EXISTS", "open:list") == 0
 

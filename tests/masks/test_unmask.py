@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from harness import UNRESTRICTED, Closed, pairs, password_of, wait_for
+from harness import UNRESTRICTED, Closed, pairs, password_of
 from harness.outcomes import assert_refused
 from harness.streams import next_message, open_tail
 from harness.trail import reload
@@ -154,7 +154,7 @@ def test_a_reload_reaches_reads_that_have_no_reason(gate, stocked):
     blocked, watching, reasoned = (proxy.connect(name) for name in ("oncall", "root", "root"))
     assert (watching.call("MONITOR"), reasoned.call("REASON", "INC-5", "MONITOR")) == ("OK", "OK")
     blocked.send("BLPOP", "m:empty", 0)
-    wait_for(lambda: stocked.info("clients")["blocked_clients"] == "1")
+    stocked.wait_blocked(1)
     reload(proxy, policy())
     stocked.call("RPUSH", "m:empty", SECRET)
     assert blocked.read() == [b"m:empty", MASK]
