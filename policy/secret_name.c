@@ -151,8 +151,7 @@ bool secret_glob_is_plain(const struct connection *connection, struct slice glob
     return count > 0 && !slice_contains(glob, '[');
 }
 
-/* Of the patterns that match, the one with the longest literal start. A shape can become a grant.
- */
+/* The matching pattern with the longest literal start, since a shape can become a grant. */
 static const struct pattern *find_narrowest(const struct connection *connection, struct slice name,
                                             const struct pattern *found)
 {

@@ -15,7 +15,7 @@ import { lookUp } from "./request.js";
  * @property {Command[]} steps
  * @property {Cost[]} costs
  * @property {Demands} demands
- * @property {boolean} isOutgrown Its cost is no longer the one approved, so it needs a new approval.
+ * @property {boolean} isOutgrown It was approved at another cost, and needs a new approval.
  */
 
 /** A busy key always grows. An approval lets this much more through, and so does a second click. */
