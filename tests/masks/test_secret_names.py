@@ -170,9 +170,10 @@ def test_stores_that_differ_only_in_secret_names_answer_alike(gate, start_redis)
 def test_a_guess_moves_no_page_and_never_reaches_redis(gate, any_redis):
     for number in range(50):
         any_redis.call("MSET", f"session:a{number}", 1, f"order:a{number}", 1)
+    # Cursors move while Redis grows its table. Each lookup takes that a step on; SCAN does not.
+    any_redis.call("EXISTS", *any_redis.call("KEYS", "*") * 2)
     any_redis.call("CONFIG", "SET", "slowlog-log-slower-than", 0)
     client = gate(SECRETS).connect("support1")
-    scan(client)  # lets Redis finish growing its table
     right, wrong = (scan(client, "MATCH", glob, "COUNT", 7)
                     for glob in ("session:a*", "session:b*"))
     assert right == wrong and len(right) > 1
