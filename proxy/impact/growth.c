@@ -14,15 +14,14 @@ static int64_t count_of(const json_t *object, const char *member)
     return json_integer_value(json_object_get(object, member));
 }
 
-static int64_t most_after(const json_t *before, const char *member)
+static int64_t most_after(int64_t count)
 {
-    int64_t count = count_of(before, member);
     return count + count / 10;
 }
 
 static bool has_grown(const json_t *before, const json_t *now, const char *member)
 {
-    return count_of(now, member) > most_after(before, member);
+    return count_of(now, member) > most_after(count_of(before, member));
 }
 
 static bool counts_have_grown(const json_t *before, const json_t *now)
@@ -138,8 +137,5 @@ bool growth_knows_types(struct slice preview)
 
 int64_t growth_most_keys(struct slice preview)
 {
-    json_t *object = load(preview);
-    int64_t most = most_after(object, "keys");
-    json_decref(object);
-    return most;
+    return most_after(growth_read_count(preview, "keys"));
 }

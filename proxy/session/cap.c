@@ -103,8 +103,7 @@ static const char *script_for(const struct request *request, const struct facts 
 /* INT64_MAX if nothing sets a bound. */
 static int64_t most_to_remove(const struct session *session, const struct command *command)
 {
-    const struct approval *approval = command->claims.approval;
-    struct slice approved = approval ? approval_bound_cost(approval) : SLICE_ABSENT;
+    struct slice approved = claims_approved_cost(&command->claims);
     int64_t most = approved.data ? growth_read_count(approved, "removed") : INT64_MAX;
     const struct restraint *restraint = &session->restraint;
     return restraint->caps_trims && restraint->most_removed < most ? restraint->most_removed : most;

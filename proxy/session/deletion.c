@@ -38,16 +38,10 @@ static const char *obstacle_in(const struct session *session)
 
 /* ---- The whole command. */
 
-static struct slice approved_cost(const struct command *command)
-{
-    const struct approval *approval = command->claims.approval;
-    return approval ? approval_bound_cost(approval) : SLICE_ABSENT;
-}
-
 static int64_t most_keys_of(const struct command *command)
 {
     int64_t limit = selection_of(&command->facts).limit;
-    struct slice cost = approved_cost(command);
+    struct slice cost = claims_approved_cost(&command->claims);
     int64_t approved = cost.data ? growth_most_keys(cost) : limit;
     return approved < limit ? approved : limit;
 }
@@ -137,21 +131,24 @@ bool deletion_check_count(struct invocation *call, int64_t count)
 bool deletion_binds_types(const struct invocation *call)
 {
     const struct command *command = call->request->command;
-    return growth_knows_types(approved_cost(command)) && !selection_of(&command->facts).type.data;
+    return growth_knows_types(claims_approved_cost(&command->claims)) &&
+           !selection_of(&command->facts).type.data;
 }
 
 bool deletion_check_types(struct invocation *call, const struct tally *tally)
 {
+    struct command *command = call->request->command;
     struct buffer json = {0};
     json_put_start(&json);
     tally_write_json(tally, &json);
     json_put_close(&json, '}');
-    enum growth growth = growth_between(approved_cost(call->request->command), buffer_slice(&json));
+    enum growth growth =
+        growth_between(claims_approved_cost(&command->claims), buffer_slice(&json));
     buffer_free(&json);
     if (growth == GROWTH_TOLERATED)
         return true;
     struct verdict verdict = {0};
-    end_approval(call->request->command,
+    end_approval(command,
                  "a key that matches has another type than was approved, or TYPE was refused",
                  &verdict);
     handler_refuse_verdict(call, &verdict);

@@ -34,8 +34,9 @@ MUST_USE bool deletion_check_count(struct invocation *call, int64_t count);
 bool deletion_binds_types(const struct invocation *call);
 MUST_USE bool deletion_check_types(struct invocation *call, const struct tally *tally);
 
-/* Puts a batch of as many of `keys` as those two leave room for. The rest count as skipped, and so
- * do `passed_over` more. Returns whether it put one, whose answer will be OK or an error. */
+/* Puts a batch of as many of `keys` as LIMIT and the approval leave room for. The rest count as
+ * skipped, and so do `passed_over` more. Returns whether it put one, whose answer will be OK or an
+ * error. */
 MUST_USE bool deletion_send(struct invocation *call, struct subrequest *subrequest,
                             const struct slice_list *keys, size_t passed_over);
 

@@ -30,6 +30,12 @@ static inline bool claims_need_spending(const struct claims *claims)
     return (claims->token || claims->approval) && !claims->spent;
 }
 
+/* The preview that its approval binds. Absent if there is no approval, or that has none. */
+static inline struct slice claims_approved_cost(const struct claims *claims)
+{
+    return claims->approval ? approval_bound_cost(claims->approval) : SLICE_ABSENT;
+}
+
 MUST_USE enum spend_result claims_spend(struct claims *claims, struct task *task);
 
 /* Lets go of the approval alone. */

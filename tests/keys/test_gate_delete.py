@@ -12,7 +12,7 @@ from harness.learning import enforce, learn, observed
 from harness.link_relay import Relay
 from harness.outcomes import assert_refused
 from harness.report import Page
-from harness.streams import ask, plain
+from harness.streams import ask, members, plain
 from harness.trail import audit, reload, verify
 
 MANY = 2500  # keys, which make several batches
@@ -34,9 +34,8 @@ def delete(client, *arguments):
 
 
 def preview(client, *command):
-    members = {name.decode(): value for name, value in pairs(client.call("GATE", "PREVIEW",
-                                                                         *command))}
-    return {**members, "types": dict(pairs(members["types"])), "names": sorted(members["names"])}
+    shown = members(client.call("GATE", "PREVIEW", *command))
+    return {**shown, "types": dict(pairs(shown["types"])), "names": sorted(shown["names"])}
 
 
 def fill(redis, count=MANY, prefix="tmp:"):

@@ -9,7 +9,7 @@ import pytest
 from harness import UNRESTRICTED, wait_for
 from harness.cluster import Front
 from harness.fleet import KEYS, member, start_all
-from harness.streams import ask, plain
+from harness.streams import ask, members, plain
 from harness.trail import reload, verify
 
 POLICY = {
@@ -480,7 +480,7 @@ def test_a_requests_fields_reach_an_approver_on_another_proxy(gate, redis, start
     request(first.connect("oncall"), "HDEL h card")
     lead = second.connect("lead")
     [shown] = wait_for(lambda: lead.call("GATE", "APPROVALS", "STORED"), "the request")
-    assert shown[shown.index(b"fields") + 1] == [b"card"]
+    assert members(shown)["fields"] == [b"card"]
 
 
 def test_costs_are_bound_across_a_fleet(gate, redis, start_redis):

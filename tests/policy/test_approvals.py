@@ -8,8 +8,7 @@ import pytest
 from harness import UNRESTRICTED
 from harness.cluster import Front
 from harness.outcomes import assert_refused
-from harness.resp import pairs
-from harness.streams import ask, fill, plain
+from harness.streams import ask, fill, members, plain
 from harness.trail import reload
 
 POLICY = {
@@ -144,7 +143,7 @@ def test_an_approver_sees_the_shapes_of_a_commands_fields(gate, redis):
                   f"HDEL h {decoys} card", "DEL h"]:
         request(oncall, f"REASON INC-1 {words}")
     named, secret, many, whole = fields = [
-        plain(dict(pairs(item)).get(b"fields"), "names")
+        plain(members(item).get("fields"), "names")
         for item in proxy.connect("lead").call("GATE", "APPROVALS")]
     assert (named, many, whole) == (["card", "plan"], ["*"], None)
     assert re.fullmatch(r"\* seen:\* session:hash:\w{20}", " ".join(secret))

@@ -1,6 +1,6 @@
 """GATE FREEZE ... SERVICES stops programs' writes, so that people can repair."""
 
-from harness import UNRESTRICTED, pairs, wait_for
+from harness import UNRESTRICTED, pairs
 
 POLICY = {"users": {
     "lead": {"grants": [{"allow": "freeze"}]},
@@ -47,14 +47,11 @@ def test_a_later_freeze_replaces_the_earlier_and_a_waiting_service_goes_on_waiti
 
 
 def test_a_repair_wakes_no_blocked_service(gate, redis):
-    def wait_blocked(count):
-        wait_for(lambda: b"blocked_clients:%d" % count in redis.call("INFO", "clients"), "blocking")
-
     proxy = gate(POLICY)
     lead, patient = proxy.connect("lead"), proxy.connect("patient")
     patient.send("BLPOP", "q", 0)
-    wait_blocked(1)
+    redis.wait_blocked(1)
     assert lead.call("GATE", "FREEZE", "stop") == "OK"
     assert lead.call("GATE", "FREEZE", "repair", "SERVICES") == "OK"
-    wait_blocked(0)
+    redis.wait_blocked(0)
     assert proxy.connect("oncall").call("RPUSH", "q", "job") == 1 and redis.call("LLEN", "q") == 1

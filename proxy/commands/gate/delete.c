@@ -45,11 +45,8 @@ static bool take_types(struct invocation *call, struct state *state)
 {
     struct slice answers = buffer_slice(&state->walk.subrequest.answers);
     struct tally tally = {0};
-    for (; state->types_asked > 0; state->types_asked--) {
-        struct slice type = walk_take_text(&answers);
-        if (walk_wants_type(&state->walk, type))
-            tally_add_key(&tally, type.data ? type : SLICE(UNKNOWN_TYPE), NOT_KNOWN, NOT_KNOWN);
-    }
+    for (; state->types_asked > 0; state->types_asked--)
+        walk_tally_key(&state->walk, &tally, walk_take_text(&answers), NOT_KNOWN);
     return deletion_check_types(call, &tally);
 }
 
@@ -64,15 +61,21 @@ static bool count_keys(struct invocation *call, struct state *state, const struc
     return state->types_asked == 0;
 }
 
+/* Returns false if the request waits for their batch. */
+static bool remove_keys(struct invocation *call, struct state *state, const struct slice_list *keys)
+{
+    state->has_batch_out =
+        deletion_send(call, &state->walk.subrequest, keys, state->walk.names.count - keys->count);
+    return !state->has_batch_out;
+}
+
 /* Returns whether the walk can go on at once. */
 static bool take_names(struct invocation *call, struct state *state)
 {
     struct slice_list keys = {0};
     deletion_sift(call, &state->walk.names, &keys);
-    if (state->is_removing)
-        state->has_batch_out = deletion_send(call, &state->walk.subrequest, &keys,
-                                             state->walk.names.count - keys.count);
-    bool goes_on = state->is_removing ? !state->has_batch_out : count_keys(call, state, &keys);
+    bool goes_on =
+        state->is_removing ? remove_keys(call, state, &keys) : count_keys(call, state, &keys);
     slice_list_free(&keys);
     return goes_on;
 }

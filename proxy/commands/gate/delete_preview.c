@@ -60,16 +60,14 @@ static void ask(struct invocation *call, struct state *state)
         walk_ask(call, &state->walk, &words);
 }
 
-/* A key whose type is not told still counts, since it would go. */
 static void take_answers(struct state *state)
 {
     struct slice answers = buffer_slice(&state->walk.subrequest.answers);
     for (size_t i = 0; i < state->asked.count; i++) {
         struct slice type = walk_take_text(&answers);
         int64_t memory = walk_take_number(&answers);
-        if (!walk_wants_type(&state->walk, type))
+        if (!walk_tally_key(&state->walk, &state->tally, type, memory))
             continue;
-        tally_add_key(&state->tally, type.data ? type : SLICE(UNKNOWN_TYPE), NOT_KNOWN, memory);
         if (state->name_count < SHOWN_NAMES) {
             encode_bulk(&state->names, slice_list_items(&state->asked)[i]);
             state->name_count++;

@@ -243,3 +243,11 @@ bool walk_wants_type(const struct walk *walk, struct slice type)
     return type.length == walk->type.length &&
            strncasecmp(type.data, walk->type.data, type.length) == 0;
 }
+
+bool walk_tally_key(const struct walk *walk, struct tally *tally, struct slice type, int64_t memory)
+{
+    if (!walk_wants_type(walk, type))
+        return false;
+    tally_add_key(tally, type.data ? type : SLICE(UNKNOWN_TYPE), NOT_KNOWN, memory);
+    return true;
+}

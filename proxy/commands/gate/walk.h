@@ -6,6 +6,7 @@
 #ifndef PROXY_COMMANDS_GATE_WALK_H
 #define PROXY_COMMANDS_GATE_WALK_H
 
+#include "proxy/impact/tally.h"
 #include "proxy/session/handler.h"
 
 /* Start it zeroed, and set the first group of members. */
@@ -54,6 +55,11 @@ int64_t walk_take_number(struct slice *answers);
 
 /* Whether a key for which TYPE has given this answer still belongs to the walk. */
 bool walk_wants_type(const struct walk *walk, struct slice type);
+
+/* Adds such a key to the tally, and returns whether it did. A key whose type is not told still
+ * counts, since a deletion would take it. */
+bool walk_tally_key(const struct walk *walk, struct tally *tally, struct slice type,
+                    int64_t memory);
 
 void walk_append_cursor(const struct invocation *call, const struct walk *walk, struct buffer *out);
 
