@@ -69,7 +69,7 @@ static json_t *poll_for_tokens(struct oauth_client *client, const json_t *codes,
     int64_t wait_s = oauth_seconds(codes, "expires_in", MAX_WAIT_S);
     int64_t deadline_ms = loop_monotonic_ms() + (wait_s < MAX_WAIT_S ? wait_s : MAX_WAIT_S) * 1000;
     int failures = 0;
-    while (loop_monotonic_ms() + interval_s * 1000 <= deadline_ms) {
+    while (loop_monotonic_ms() + interval_s * 1000 < deadline_ms) {
         sleep((unsigned)interval_s);
         json_t *tokens = NULL;
         enum oauth_outcome outcome =
