@@ -7,7 +7,7 @@ import pytest
 from harness import READ, UNRESTRICTED, Push, encode, password_of, wait_for
 from harness.calls import CARD, MASKS, WRITES, following, next_message
 from harness.cluster import Front
-from harness.console import Visitor, with_console
+from harness.console import Visitor, pass_time, with_console
 from harness.fleet import TRIM, member, start_all
 from harness.preload import skip_time
 from harness.rest import wait_for_rest
@@ -155,7 +155,8 @@ def test_a_stalled_tail_is_held_back_and_then_closed(shaky_console, orders):
         page = dict(visitor.call("GATE", "PAGE", "orders:eu", "REV", "COUNT", 100))
         assert len(page[b"entries"]) == 100
         assert int(orders.info("stats")["total_net_output_bytes"]) < 55_000_000
-        skip_time(shaky_console.environment, 61)
+        for _ in range(3):  # the kernel may yet find room for a piece, which restarts the minute
+            pass_time(shaky_console, 61)
         assert visitor.call("PING") == "PONG"
         with pytest.raises(Exception, match="after|Incomplete"):
             for _ in range(600):

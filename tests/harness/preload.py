@@ -25,6 +25,7 @@ def preloading(folder, *names):
 
 def skip_time(environment, seconds):
     """Put the clocks of a proxy that has clock_skip.c further ahead."""
+    wait_for_rest()  # or a timer that is being set would count from the new time
     with open(environment["CLOCK_SKIP"], "ab") as file:
         file.write(bytes(seconds))
 
@@ -44,7 +45,7 @@ class StoppedClock:
                             "CLOCK_STOP_DATE": str(self.date)}
 
     def advance(self, milliseconds):
-        wait_for_rest()  # or a timer that is being set would count from the new time
+        wait_for_rest()  # as in skip_time()
         with open(self.environment["CLOCK_STOP"], "ab") as file:
             file.truncate(file.tell() + milliseconds)
 
