@@ -10,6 +10,7 @@ from harness.cluster import Front
 from harness.console import Visitor, pass_time, with_console
 from harness.fleet import TRIM, member, start_all
 from harness.preload import skip_time
+from harness.process import TIMEOUT
 from harness.rest import wait_for_rest
 
 
@@ -180,11 +181,15 @@ def test_a_stop_lets_a_command_in_flight_finish(gate, orders):
     proxy = gate(with_console())
     visitor = Visitor(proxy, "oncall")
     with following(visitor):
-        orders.call("CLIENT", "PAUSE", 500, "WRITE")
+        orders.call("CLIENT", "PAUSE", 60_000, "WRITE")
         with visitor.open(WRITES[0]) as replies:
             orders.wait_blocked(2)  # the write
-            proxy.stop()
+            proxy.process.terminate()
+            proxy.wait_log("stopping")
+            wait_for_rest()
+            orders.call("CLIENT", "UNPAUSE")
             assert re.fullmatch(rb"\d+-\d+", replies.read())
+        assert proxy.process.wait(TIMEOUT) == 0
 
 
 def test_a_call_follows_a_clusters_redirects(gate, cluster):
