@@ -18,6 +18,15 @@ from .server import Redis
 
 SLOTS = 16384
 BUS = 10000  # a node's peers talk to it this far above its port
+# Numbers in replies that are no port, though by chance they can be equal to one.
+NO_PORT = re.compile(rb"""(?mx)
+      ^(?!\w*port)\w+_\w+:\d+\r$                                 # counters of INFO, CLUSTER INFO
+    | (?<![\w-])(?![\w-]*port)[\w-]+=\d+(?=[\s,])                # and of CLIENT INFO
+    | replication-offset\r\n:\d+
+    | MOVED\ \d+ | connected[\d\ -]+ | ^\*\d+\r\n(:\d+\r\n){2,}  # slots
+    | ^\d{10}\r\n\$\d\r\n\d+                                     # TIME
+    | ^=\d+                                                      # a text's length
+    """)
 
 
 def slot_of(key):
@@ -202,5 +211,6 @@ class Front:
         return Error(f"{kind} {slot_of(key)} {self.announce}:{self.port(node)}")
 
     def assert_names_no_node(self, received):
+        rest = NO_PORT.sub(b"", received)
         for port in (node.port + above for node in self.cluster.nodes for above in (0, BUS)):
-            assert not re.search(rb"[:@=\n ]%d\b(?![-.])" % port, received), received
+            assert not re.search(rb"[:@=\n ]%d\b(?![-.])" % port, rest), received

@@ -128,8 +128,6 @@ def test_no_reply_names_a_node_to_a_user_without_admin(gate, any_cluster):
         for words in [*map(data.words, texts), ["CLUSTER", "REPLICAS", master.id]]:
             client.send_bytes(b"".join(encode(*w) for w in (words, ["MULTI"], words, ["EXEC"])))
             received = b"".join(client.read_raw() for _ in range(4))
-            if words[0] == "INFO":  # where a counter could be equal to a port
-                received = re.sub(rb"(?m)^(?!\w*port)\w+:\d+\r$", b"", received)
             front.assert_names_no_node(received)
             assert words[0] == "CLIENT" or b"127.0.0.1" not in received, words
         assert [client.call(*words).code for words in (["ROLE"], ["CLUSTER", "LINKS"])] \
