@@ -1,17 +1,35 @@
 #include "policy/mask/free_text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "policy/base/buffer.h"
 #include "policy/mask/detector.h"
+#include "policy/secret_name.h"
+
+enum {
+    LONGEST_LOOK = 32 /* longer than a pseudonym's digest */
+};
+
+/* A pseudonym can pass a check by chance, and a reason that holds one may be given again. */
+static bool is_within_pseudonym(const struct detection *found)
+{
+    struct slice text = slice_first(found->text, found->start + LONGEST_LOOK);
+    size_t end = found->start;
+    while (end < text.length && isalnum((unsigned char)text.data[end]))
+        end++;
+    return end >= found->end && secret_name_digest_in(slice_first(text, end)).data;
+}
 
 static void blot_matches(char *text, struct slice original, const char *detector_name)
 {
     struct detector *detector = detector_new_builtin(slice_of(detector_name));
     struct detection detection = {.text = original};
     size_t budget = detector_budget(detector, original.length);
-    while (detector_next(detector, &detection, &budget) == MATCH_YES)
-        memset(text + detection.start, '*', detection.end - detection.start);
+    while (detector_next(detector, &detection, &budget) == MATCH_YES) {
+        if (!is_within_pseudonym(&detection))
+            memset(text + detection.start, '*', detection.end - detection.start);
+    }
     detector_free(detector);
 }
 

@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 
-/* Puts * in the place of each byte of a card number, IBAN, US SSN or JWT. */
+/* Puts * in the place of each byte of a card number, IBAN, US SSN or JWT, unless that lies
+ * within the digest of a secret name. */
 void free_text_redact(char *text, size_t length);
 
 #endif

@@ -343,6 +343,19 @@ def test_names_that_only_start_as_secret_ones_do_stay_in_reasons_and_requests(ga
     assert re.fullmatch(re.escape(plain) + rf" (key={prefix}:)?hash:\w{{20}}", reason)
 
 
+def test_a_pseudonym_in_a_reason_is_not_taken_for_an_account_number(gate):
+    proxy = gate(SECRETS)
+    iban, card = "ae016e7b7e428b17f1b7", "4242424242424242"
+    kept = f"session:hash:{iban}, hash:a{card}bcd"
+    reasons = {kept: kept, f"id:{iban}": "id:" + "*" * 20, f"hash:{card}": "hash:" + "*" * 16,
+               f"hash:{card}abcde": "hash:" + "*" * 16 + "abcde",
+               f"hash:{iban} {card}": f"hash:{iban} " + "*" * 16,
+               f"hash:{'a' * 16}4242 4242 4242 4242": f"hash:{'a' * 16}" + "*" * 19}
+    proxy.connect("oncall").pipeline(*(["REASON", reason, "GET", "k"] for reason in reasons))
+    records = proxy.wait_records(len(reasons), event="read")
+    assert [record["reason"] for record in records] == list(reasons.values())
+
+
 def test_a_fleet_judges_approvers_by_names_that_its_store_never_holds(gate, redis, start_redis):
     store = start_redis()
     traffic = store.connect()
