@@ -157,11 +157,11 @@ def test_nothing_changes_unless_the_new_program_can_serve(gate, redis, clock_ski
     assert client.is_closed() and fetch(proxy, "/readyz")[0] == 200
 
 
-def test_no_upgrade_meets_another_trail_or_key_under_the_same_name(gate, pki, tmp_path):
+def test_no_upgrade_meets_another_trail_or_key_under_the_same_name(gate, pki, clock, tmp_path):
     key, aside = install(tmp_path / "key", pki.audit_key.read_bytes(), 0o600), tmp_path / "aside"
-    proxy = gate({"audit": {"signing_key": key}})
+    proxy = gate({"audit": {"signing_key": key}}, env=clock.environment)
     proxy.wait_records(event="policy")
-    wait_for_rest()  # or the writer would notice first
+    wait_for_rest()  # the writer has checked its store, and will not again until the clock moves
     proxy.store.rename(aside)
     upgrade(proxy, until="or what it leads to")
     aside.rename(proxy.store)
