@@ -114,7 +114,10 @@ def subscriber(proxy, rng, visit):
     with log_in(proxy, "masked", rng.choice([2, 3])) as reader, log_in(proxy, "service") as writer:
         expect(reader.call("SUBSCRIBE", channel), [b"subscribe", channel, 1], "SUBSCRIBE")
         for index in range(50):
-            expect(writer.call("PUBLISH", channel, mark + b"%d" % index), 1, "PUBLISH")
+            receivers = writer.call("PUBLISH", channel, mark + b"%d" % index)
+            if receivers == 0 and reader.is_closed():  # a restart that the idle writer outlived
+                raise Closed("the subscription has ended")
+            expect(receivers, 1, "PUBLISH")
             expect(reader.read(), [b"message", channel, mark + b"%d" % index], "a message")
             if not visit.go_on(replies=2):
                 break
