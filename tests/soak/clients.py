@@ -168,7 +168,8 @@ def guesser(proxy, rng, visit):
             user = rng.choice(["oncall", rng.randbytes(4).hex()])
             client.send_bytes(encode("AUTH", user, rng.random()) * 20)
         with contextlib.suppress(Closed):
-            if not clients[0].is_silent(1):
+            # is_silent() would wait for the whole crowd to rest.
+            if not clients[0].is_closed(1) and clients[0].has_news():
                 expect(clients[0].read(), lambda reply: isinstance(reply, Error), "a wrong AUTH")
     time.sleep(0.5)
 
