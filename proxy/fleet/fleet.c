@@ -131,7 +131,6 @@ static void note_contact(struct fleet *fleet, const struct snapshot *snapshot)
     if (had_gap || is_new)
         fleet->steady_since_ms = now_ms(fleet);
     fleet->last_read_ms = now_ms(fleet);
-    fleet->ledger.store_up = true;
     fleet->trouble.text[0] = '\0';
 }
 
@@ -173,6 +172,9 @@ static void take_snapshot(struct fleet *fleet, const struct snapshot *snapshot)
     pthread_mutex_unlock(&fleet->lock);
 
     mirror_update(&fleet->mirror, snapshot, now_ms(fleet));
+    if (!fleet->ledger.store_up)
+        fleet->settings.on_contact(fleet->settings.context);
+    fleet->ledger.store_up = true; /* only now, as workers then trust what is in memory */
     saving_continue(fleet);
     mirror_report(&fleet->mirror, membership_spread_serial(fleet), now_ms(fleet));
     fleet->last_round_read = fleet->rounds_begun;

@@ -26,6 +26,8 @@ struct fleet_settings {
 
     /* Called when waiting workers should look again, and when a freeze has come or gone. */
     void (*on_news)(void *context), (*on_freeze)(void *context);
+    /* Called when the store's tokens and approvals have been read, at first or after an outage. */
+    void (*on_contact)(void *context);
     void (*on_join)(void *context); /* once, when fleet_has_joined() has become true */
     void *context;
 };

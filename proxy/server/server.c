@@ -91,6 +91,13 @@ static bool open_audit(struct server *server, struct error *error)
     return server->services.audit != NULL;
 }
 
+/* The store may hold what a policy allowed before this proxy started, or while it was out. */
+static void withdraw_from_store(void *context)
+{
+    struct server *server = context;
+    services_withdraw(&server->services, server->config->policy, &server->loop);
+}
+
 static void open_fleet(struct server *server)
 {
     struct services *services = &server->services;
@@ -104,6 +111,7 @@ static void open_fleet(struct server *server)
             .spending = services->spending,
             .on_news = nudge_all,
             .on_freeze = server_ask_for_review,
+            .on_contact = withdraw_from_store,
             .on_join = lifecycle_ready,
             .handover_ms = handover_began_ms(),
             .context = server,

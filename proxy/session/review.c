@@ -220,11 +220,6 @@ static void check_eviction(struct session *session)
 void group_take_news(struct session_group *group)
 {
     struct review_state *seen = &group->review;
-    /* The store may hold what a policy allowed before this proxy started, or while it was out. */
-    bool has_store = approvals_are_current(group->services->approvals);
-    if (has_store && !seen->has_store)
-        services_withdraw(group->services, group->config->policy, group->loop);
-    seen->has_store = has_store;
     notice_changes(group);
 
     unsigned reviews = group->services->reviews;

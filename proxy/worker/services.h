@@ -102,7 +102,6 @@ uint64_t connection_state_unmasked_reads(struct connection_state *state, const c
 /* What review.c last saw, and how far it has brought the sessions up to date with that. */
 struct review_state {
     unsigned reviews_seen, evictions_seen, roles_seen;
-    bool has_store;           /* the fleet's was up, or there is no fleet */
     time_t since, until;      /* the span in which no grant ends; `until` is 0 if none ever does */
     int64_t clock_offset_ms;  /* of the wall clock from the monotonic one */
     int64_t next_role_end_ms; /* when the first of the sessions' requested roles ends, or 0 */

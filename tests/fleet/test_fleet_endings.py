@@ -1,10 +1,13 @@
 """In a fleet, what has ended stays ended: through an outage of the store, a clock that is wrong for
 a moment, and a full disk."""
 
+import concurrent.futures
+import contextlib
+
 import pytest
 
 from harness import wait_for
-from harness.fleet import is_frozen, member, start_all
+from harness.fleet import is_frozen, member, start_all, wait_metric
 from harness.metrics import monitored, scrape
 from harness.outcomes import assert_refused
 from harness.preload import set_clock_ahead
@@ -48,6 +51,49 @@ def test_reloads_while_the_store_is_out_take_effect_when_it_is_back(gate, redis,
     one.stop()
     assert endings(one) == [("kim", f"{ticket} was shortened to the role's new max"),
                             ("kim", f"{ticket} ended, since its user was removed")]
+
+
+@contextlib.contextmanager
+def unheard_by(proxy, store):
+    """Then the store is out, and has so much litter that it will take a while to read."""
+    with proxy.paused():
+        yield
+        store.call("ACL", "SETUSER", "default", "-eval")
+    wait_metric([proxy], "fleet_store_up", 0)
+    store.call("HSET", "respgate:entries", *(word for n in range(8000) for word in (n, "x" * 99)))
+
+
+def roles_as_the_store_returns(proxy, user, store):
+    """All that the user is told of, who asks without a pause."""
+    client, seen = proxy.connect(user), set()
+    store.call("ACL", "SETUSER", "default", "+eval")
+    with concurrent.futures.ThreadPoolExecutor(1) as threads:
+        back = threads.submit(wait_metric, [proxy], "fleet_store_up", 1)
+        while not back.done():
+            seen.update(roles(client))
+            client.call("REASON", "why", "INCR", "k")  # a commit of its record wakes every worker
+        back.result()
+    return seen | {*roles(client)}
+
+
+def test_a_role_that_was_revoked_in_an_outage_is_not_back_for_an_instant(gate, start_redis):
+    store = start_redis()
+    one, two = start_all([gate(in_fleet(name, store), start=False) for name in ("one", "two")])
+    ticket = grant_role(one.connect("kim"), one.connect("lead"))
+    with unheard_by(one, store):
+        assert two.connect("lead").call("GATE", "REVOKE", ticket) == "OK"
+    assert roles_as_the_store_returns(one, "kim", store) == {b"asker"}
+
+
+def test_a_busy_proxy_ends_a_role_that_it_finds_after_an_outage(gate, start_redis):
+    store = start_redis()
+    one, two = start_all([gate({**in_fleet("one", store, "kim"), "workers": 1}, start=False),
+                          gate(in_fleet("two", store), start=False)])
+    with unheard_by(one, store):
+        ticket = grant_role(two.connect("kim"), two.connect("lead"))
+    roles_as_the_store_returns(one, "max", store)
+    one.wait_records(event="approval", note=f"{ticket} ended, since its user was removed")
+    wait_for(lambda: not store.call("HEXISTS", "respgate:entries", ticket), "the role to end")
 
 
 def test_a_clock_that_is_ahead_lengthens_no_role_on_another_proxy(gate, start_redis, clock_skip):
