@@ -1,6 +1,8 @@
 """The small C libraries in this folder, which change what the proxy sees of its machine."""
 
+import contextlib
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -46,6 +48,24 @@ class StoppedClock:
 
     def advance(self, milliseconds):
         wait_for_rest()  # as in skip_time()
+        self._move(milliseconds)
+
+    @contextlib.contextmanager
+    def creeping(self):
+        """Meanwhile it runs at a fifth of the true speed, or slower on a busy machine."""
+        def creep():
+            while not done.wait(0.005):
+                self._move(1)
+
+        done, thread = threading.Event(), threading.Thread(target=creep)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _move(self, milliseconds):
         with open(self.environment["CLOCK_STOP"], "ab") as file:
             file.truncate(file.tell() + milliseconds)
 

@@ -267,17 +267,11 @@ def test_a_clusters_ports_and_what_is_spent_outlast_an_upgrade(gate, start_clust
 def test_upgrades_under_load_refuse_repeat_and_lose_nothing(gate, redis, clock):
     """The clock creeps, so that a slow machine does not make a slow client."""
     proxy = gate({"workers": 2}, env=clock.environment)
-
-    def tick():
-        with open(clock.environment["CLOCK_STOP"], "ab") as file:
-            file.write(b"\0")
-        return proxy.log.count("info ready")
-
-    with Load(proxy, regulars=3, newcomers=2) as load:
+    with clock.creeping(), Load(proxy, regulars=3, newcomers=2) as load:
         for turn in range(2, 6):
             load.go_on(20)
             upgrade(proxy, until="upgrading")
-            wait_for(lambda: tick() == turn)
+            wait_for(lambda: proxy.log.count("info ready") == turn)
         load.go_on(20)
     proxy.stop()
     assert load.check(redis) == 0 and runs(proxy) == ["start", "stop"] * 5
