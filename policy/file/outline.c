@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "policy/base/yaml_text.h"
-#include "policy/mask/free_text.h"
+#include "policy/free_text.h"
 
 #define HIDDEN "hidden"
 #define BLANKS " \t\r\n"

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "policy/decide/listing.h"
-#include "policy/mask/free_text.h"
+#include "policy/free_text.h"
 #include "proxy/resp/encode.h"
 #include "proxy/resp/parser.h"
 #include "proxy/session/probe.h"

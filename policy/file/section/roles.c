@@ -7,7 +7,7 @@
 #include "policy/command/describe.h"
 #include "policy/file/section/section.h"
 #include "policy/file/suggestion.h"
-#include "policy/mask/free_text.h"
+#include "policy/free_text.h"
 
 enum {
     SHA1_DIGITS = 40

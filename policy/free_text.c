@@ -1,4 +1,4 @@
-#include "policy/mask/free_text.h"
+#include "policy/free_text.h"
 
 #include <ctype.h>
 #include <string.h>

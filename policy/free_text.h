@@ -1,6 +1,6 @@
 /* Text that people type for others to read, such as a reason. */
-#ifndef POLICY_MASK_FREE_TEXT_H
-#define POLICY_MASK_FREE_TEXT_H
+#ifndef POLICY_FREE_TEXT_H
+#define POLICY_FREE_TEXT_H
 
 #include <stddef.h>
 
