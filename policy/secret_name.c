@@ -9,6 +9,7 @@
 #include "policy/base/cipher.h"
 
 #define MARK "hash:"
+#define HEX_DIGITS "0123456789abcdef"
 #define WORD_BREAKS " \t\r\n\"'`<>,;"
 #define OPENING_PUNCTUATION "([{"
 #define CLOSING_PUNCTUATION ".:!?)]}"
@@ -207,8 +208,8 @@ static void append_pseudonym(struct buffer *out, const struct connection *connec
     buffer_append(out, slice_first(name, open));
     buffer_append(out, SLICE(MARK));
     for (size_t i = 0; i < DIGEST_BYTES; i++) {
-        buffer_append_byte(out, "0123456789abcdef"[digest[i] >> 4]);
-        buffer_append_byte(out, "0123456789abcdef"[digest[i] & 15]);
+        buffer_append_byte(out, HEX_DIGITS[digest[i] >> 4]);
+        buffer_append_byte(out, HEX_DIGITS[digest[i] & 15]);
     }
 }
 
@@ -218,7 +219,7 @@ struct slice secret_name_digest_in(struct slice name)
         return SLICE_ABSENT;
     struct slice ending = slice_after(name, name.length - ENDING_LENGTH);
     for (size_t i = strlen(MARK); i < ending.length; i++) {
-        if (!isxdigit((unsigned char)ending.data[i]))
+        if (!is_one_of(ending.data[i], HEX_DIGITS))
             return SLICE_ABSENT;
     }
     return slice_starts_with(ending, SLICE(MARK)) ? ending : SLICE_ABSENT;

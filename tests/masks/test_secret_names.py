@@ -349,6 +349,7 @@ def test_a_pseudonym_in_a_reason_is_not_taken_for_an_account_number(gate):
     kept = f"session:hash:{iban}, hash:a{card}bcd"
     reasons = {kept: kept, f"id:{iban}": "id:" + "*" * 20, f"hash:{card}": "hash:" + "*" * 16,
                f"hash:{card}abcde": "hash:" + "*" * 16 + "abcde",
+               "hash:EE382200221020145685": "hash:" + "*" * 20,
                f"hash:{iban} {card}": f"hash:{iban} " + "*" * 16,
                f"hash:{'a' * 16}4242 4242 4242 4242": f"hash:{'a' * 16}" + "*" * 19}
     proxy.connect("oncall").pipeline(*(["REASON", reason, "GET", "k"] for reason in reasons))
